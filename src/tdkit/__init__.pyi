@@ -7,16 +7,17 @@ from . import neural as neural
 from . import returns as returns
 from . import schedules as schedules
 from .core.errors import DivergenceError as DivergenceError
-from .engine.evaluation import evaluate as evaluate
-from .engine.history import History as History
 from .envs.gridworld import Gridworld as Gridworld
 from .envs.mdp import MDP as MDP
 from .envs.spaces import Spaces as Spaces
+from .experience.history import History as History
 from .experiments.paper import Paper as Paper
 from .experiments.paper import reproduce as reproduce
-from .experiments.results import Results as Results
-from .experiments.sweeping import sweep as sweep
+from .experiments.results.results import Results as Results
+from .experiments.sweep.api import sweep as sweep
 from .extend.suite import check_learner as check_learner
+from .learners.assess import assess as assess
+from .learners.evaluate import evaluate as evaluate
 from .loading import load as load
 from .methods.actor_critic import ActorCritic as ActorCritic
 from .methods.differential_sarsa import DifferentialSarsa as DifferentialSarsa
@@ -36,8 +37,7 @@ from .methods.td import TD as TD
 from .planning.average import average_reward as average_reward
 from .planning.fixed_point import fixed_point as fixed_point
 from .planning.solving import solve as solve
-from .prediction.predictor import TDPredictor as TDPredictor
+from .predictor.estimator import TDPredictor as TDPredictor
 from .reports.overview import plot as plot
-from .reports.standing import assess as assess
 
 __version__: str

@@ -14,13 +14,13 @@ def load(path: PathLike, **code: Any) -> Any:
     `network=` or `cls=`. The error names what is missing.
     """
     if Path(path).expanduser().is_dir():
-        from tdkit.experiments import sweeping
+        from tdkit.experiments.sweep import api
 
-        return sweeping.load(path)
+        return api.load(path)
     kind, content = storage.read(path)
     try:
         if kind == "predictor":
-            from tdkit.prediction.predictor import TDPredictor
+            from tdkit.predictor.estimator import TDPredictor
 
             return TDPredictor.restore(content, **code)
         if kind == "learner":

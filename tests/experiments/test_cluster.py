@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import tdkit as td
-from tdkit.experiments import scheduling
+from tdkit.experiments.sweep import scheduling
 
 distributed = pytest.importorskip("distributed")
 

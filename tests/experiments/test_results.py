@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 
 import tdkit as td
-from tdkit.engine.method import Method
+from tdkit.learners.method import Method
 
 CLIFF = {"env": "CliffWalking-v1", "gamma": 1.0}
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from tdkit.experiments import statistics
+from tdkit.experiments.results import statistics
 
 
 @pytest.mark.parametrize("count", [4, 32, 2000])

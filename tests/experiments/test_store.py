@@ -16,9 +16,9 @@ from gymnasium.envs.registration import EnvSpec
 
 import tdkit as td
 from tdkit.envs.problem import Problem
-from tdkit.experiments import store
-from tdkit.experiments.fingerprints import fingerprint, of_problem
-from tdkit.experiments.scoring import Scoring
+from tdkit.experiments.results.scoring import Scoring
+from tdkit.experiments.sweep import store
+from tdkit.experiments.sweep.fingerprints import fingerprint, of_problem
 
 FIXTURE = Path(__file__).parents[1] / "fixtures" / "sweep"
 SETTINGS = {"env": "CliffWalking-v1", "gamma": 1.0, "grid": {"alpha": [0.1, 0.5]}, "seeds": 5, "episodes": 20}
@@ -271,7 +271,8 @@ def test_a_full_disk_loses_nothing_that_was_kept(tmp_path):
 
 KILLED = f"""
 import os, sys, tdkit as td
-from tdkit.experiments import scheduling, store
+from tdkit.experiments.sweep import scheduling
+from tdkit.experiments.sweep import store
 
 def sync(_, left=[4]):  # the header, two files of runs, and then half of one
     left[0] -= 1

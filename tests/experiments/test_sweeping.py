@@ -11,10 +11,10 @@ import pytest
 from joblib.externals.loky.backend.reduction import dumps
 
 import tdkit as td
-from tdkit.engine import driving
-from tdkit.engine.method import Method
-from tdkit.experiments import pools, scheduling
-from tdkit.experiments.task import Source
+from tdkit.experience import driver
+from tdkit.experiments.sweep import pools, scheduling
+from tdkit.experiments.sweep.worker import Source
+from tdkit.learners.method import Method
 
 # These few kinds of learner and environment are those of the published figures, so they compile once.
 CLIFF = {"env": "CliffWalking-v1", "gamma": 1.0}
@@ -192,7 +192,7 @@ def test_failed_runs_are_counted_and_shown():
 
 
 def test_an_episode_that_never_ends_fails_its_run(monkeypatch):
-    monkeypatch.setitem(driving.ENDLESS, True, 1000)
+    monkeypatch.setitem(driver.ENDLESS, True, 1000)
     with pytest.warns(UserWarning, match="has not ended"):
         results = td.sweep(
             td.Sarsa,

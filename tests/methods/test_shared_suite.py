@@ -4,8 +4,8 @@ import pytest
 
 import tdkit as td
 from tdkit import methods
-from tdkit.engine.learner import Learner
 from tdkit.extend.suite import CHECKS
+from tdkit.learners.learner import Learner
 
 LEARNERS = [cls for cls in methods.learners().values() if issubclass(cls, Learner)]
 

@@ -10,7 +10,7 @@ import pytest
 from scipy.sparse import csr_array
 
 import tdkit as td
-from tdkit.planning import sweeps
+from tdkit.planning import value_iteration
 from tdkit.planning.solving import METHODS
 
 OPTIMA = {  # at gamma 1, 0.99 and 0.9
@@ -118,7 +118,7 @@ def test_endless_reward_is_refused_and_endless_loss_is_minus_infinity():
 @pytest.mark.parametrize("compiled", [False, True])
 def test_horizon(compiled, monkeypatch):
     if compiled:
-        monkeypatch.setattr(sweeps, "_WORTH_COMPILING", 5000)
+        monkeypatch.setattr(value_iteration, "_WORTH_COMPILING", 5000)
     for id, steps, best in ("FrozenLake-v1", 100, 0.7441903), ("FrozenLake8x8-v1", 200, 0.9132202):
         assert td.solve(id, gamma=1, horizon=steps).start_value == pytest.approx(best, abs=1e-7)
     assert td.solve("Taxi-v4", gamma=1, horizon=10**9).start_value == pytest.approx(7.93)

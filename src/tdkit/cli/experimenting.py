@@ -44,7 +44,7 @@ def sweep(
     **flags: Any,
 ) -> None:
     """Compare learners and settings over many seeds. An option with commas, --alpha 0.1,0.5, is swept."""
-    from tdkit.experiments import reporting
+    from tdkit.experiments.results.report import finalists, ranked, verdict
 
     given = {name: flag for name, flag in flags.items() if flag is not None}
     lists = {
@@ -93,9 +93,9 @@ def sweep(
         results.report(report)
     if plot:
         results.plot(plot)
-    table, written = reporting.ranked(results), {"runs": out, "report": report, "plot": plot}
+    table, written = ranked(results), {"runs": out, "report": report, "plot": plot}
     if json:
-        best = results.best().to_dict() if reporting.finalists(results) else None
+        best = results.best().to_dict() if finalists(results) else None
         counts = {name: table[name].sum() for name in ("runs", "diverged", "failed")}
         head = {"env": results.about.env, "score": results.scoring.measure, **counts, "seconds": seconds}
         output.print_json(head | {"best": best, "summary": table.to_dict("records"), "report": report})
@@ -106,7 +106,7 @@ def sweep(
             list(shown), shown.astype(object).where(shown.notna(), None).itertuples(index=False)
         )
         print(f"... and {len(table) - _MOST_ROWS:,} more\n" * (len(table) > _MOST_ROWS))
-        print("\n".join(reporting.verdict(results)))
+        print("\n".join(verdict(results)))
         if any(written.values()):
             output.print_facts({name: str(path) for name, path in written.items() if path})
     if table["failed"].sum() == len(results):

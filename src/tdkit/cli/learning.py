@@ -13,11 +13,11 @@ import tdkit as td
 from tdkit import methods
 from tdkit.cli import arguments, output
 from tdkit.core.progress import Progress
-from tdkit.engine.evaluation import CAP
-from tdkit.engine.history import History
-from tdkit.engine.learner import Learner
-from tdkit.engine.method import Method, budget
-from tdkit.reports.standing import Standing, assess, exact_values
+from tdkit.experience.history import History
+from tdkit.learners.assess import Standing, assess, exact_values
+from tdkit.learners.evaluate import CAP
+from tdkit.learners.learner import Learner
+from tdkit.learners.method import Method, budget
 
 _KEPT_ERRORS = 1_000_000
 

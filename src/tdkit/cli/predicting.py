@@ -158,7 +158,7 @@ def predict(
     json: output.Json = False,
 ) -> None:
     """Write a table's rows, with a prediction for each."""
-    from tdkit.prediction import export
+    from tdkit.predictor import export
 
     _check_outputs([model, file], out)
     suffix = export.output_format(out) if out else ".json" if json else ".csv"

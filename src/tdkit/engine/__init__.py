@@ -1,1 +1,1 @@
-"""The engine: weights and traces, policies, schedules, the loop, and the base of every learner."""
+"""The compiled parts of a learner, and the loop that runs them."""

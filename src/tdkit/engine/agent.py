@@ -8,7 +8,7 @@ from tdkit.core.errors import DivergenceError
 from tdkit.core.random import Random
 from tdkit.engine.clock import Clock
 from tdkit.engine.policies import Policy
-from tdkit.engine.rules import Moment, Rule
+from tdkit.engine.rules.base import Moment, Rule
 from tdkit.features.encoders import Encoder
 
 # What a step returns in place of an action.

@@ -1,19 +1,20 @@
 """What you build your own rule, features or compiled environment from. docs/extending.md shows how."""
 
 from tdkit.core.compiler import Part, Scratch, inline
+from tdkit.core.options import option
 from tdkit.core.random import Random
-from tdkit.engine.control import Control
-from tdkit.engine.kit import Kit
-from tdkit.engine.options import option
 from tdkit.engine.policies import highest
-from tdkit.engine.prediction import Prediction
-from tdkit.engine.rules import Moment, Rule, Target
+from tdkit.engine.rules.base import Moment, Rule
+from tdkit.engine.rules.bootstrapping import Target
 from tdkit.engine.step_sizes import StepSize
 from tdkit.engine.weights.base import Weights
 from tdkit.envs.twin import Twin
 from tdkit.extend.twin_env import TwinEnv
 from tdkit.features.encoders import Dense
-from tdkit.methods.families import MultiStep
+from tdkit.learners.control import Control
+from tdkit.learners.kit import Kit
+from tdkit.learners.prediction import Prediction
+from tdkit.learners.shared_options import MultiStep
 
 __all__ = [
     "Control",

@@ -12,9 +12,9 @@ import numpy as np
 from numpy.testing import assert_allclose, assert_array_equal
 
 from tdkit.core import checks, storage
-from tdkit.engine.learner import Learner
 from tdkit.envs.mdp import MDP
 from tdkit.envs.spaces import Spaces
+from tdkit.learners.learner import Learner
 from tdkit.planning.solving import solve
 from tdkit.schedules import Exponential, Linear
 

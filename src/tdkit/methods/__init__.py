@@ -6,8 +6,8 @@ from functools import cache
 from importlib import import_module
 
 from tdkit.core import checks
-from tdkit.engine.method import Method
-from tdkit.engine.saving import Saveable
+from tdkit.learners.method import Method
+from tdkit.learners.saving import Saveable
 
 
 @cache

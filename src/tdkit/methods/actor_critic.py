@@ -9,19 +9,20 @@ import numpy as np
 from tdkit.core import checks
 from tdkit.core.arrays import Floats
 from tdkit.core.compiler import Scratch
+from tdkit.core.options import not_negative, option
 from tdkit.engine.clock import Timed
-from tdkit.engine.control import Acting
-from tdkit.engine.kit import Kit
-from tdkit.engine.logs import Log, known_masks
-from tdkit.engine.options import not_negative, option
 from tdkit.engine.policies import Exploring, Softmax
-from tdkit.engine.reading import read_only
-from tdkit.engine.rules import Moment, Rule, StateValue, Traces
+from tdkit.engine.rules.base import Moment, Rule
+from tdkit.engine.rules.bootstrapping import StateValue, Traces
 from tdkit.engine.step_sizes import StepSize
 from tdkit.engine.view import View
 from tdkit.engine.weights.base import Weights
-from tdkit.methods.families import WithLambda
-from tdkit.methods.networks import WithNetwork
+from tdkit.experience.log import Log, known_masks
+from tdkit.learners.control import Acting
+from tdkit.learners.kit import Kit
+from tdkit.learners.network_kit import WithNetwork
+from tdkit.learners.reading import read_only
+from tdkit.learners.shared_options import WithLambda
 
 __all__ = ["ActorCritic"]
 

@@ -2,12 +2,12 @@
 
 from typing import Any
 
+from tdkit.core.options import option
 from tdkit.engine.clock import Timed
-from tdkit.engine.control import Control
-from tdkit.engine.kit import Kit
-from tdkit.engine.options import option
-from tdkit.engine.rules import Moment, Rule
-from tdkit.methods.families import WithTraces
+from tdkit.engine.rules.base import Moment, Rule
+from tdkit.learners.control import Control
+from tdkit.learners.kit import Kit
+from tdkit.learners.shared_options import WithTraces
 from tdkit.methods.sarsa import Sampled
 
 __all__ = ["DifferentialSarsa"]

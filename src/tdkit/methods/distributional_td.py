@@ -8,15 +8,15 @@ import numpy as np
 from tdkit.core import checks
 from tdkit.core.arrays import Floats
 from tdkit.core.compiler import Scratch, vectorised
-from tdkit.engine.kit import Kit
-from tdkit.engine.options import one_of, option
-from tdkit.engine.prediction import Prediction
-from tdkit.engine.reading import read_only
-from tdkit.engine.rules import Moment, Rule
+from tdkit.core.options import one_of, option
+from tdkit.engine.rules.base import Moment, Rule
 from tdkit.engine.step_sizes import StepSize
 from tdkit.engine.view import View
 from tdkit.engine.weights.dense import DenseWeights
 from tdkit.engine.weights.sparse import SparseWeights
+from tdkit.learners.kit import Kit
+from tdkit.learners.prediction import Prediction
+from tdkit.learners.reading import read_only
 
 __all__ = ["DistributionalTD"]
 

@@ -7,12 +7,12 @@ import numpy as np
 from tdkit.core.arrays import Floats
 from tdkit.core.compiler import Scratch
 from tdkit.core.random import Random
-from tdkit.engine.control import Control
-from tdkit.engine.kit import Kit
 from tdkit.engine.policies import greedy
-from tdkit.engine.rules import Moment, Rule
+from tdkit.engine.rules.base import Moment, Rule
 from tdkit.engine.step_sizes import StepSize
 from tdkit.engine.weights.base import Weights
+from tdkit.learners.control import Control
+from tdkit.learners.kit import Kit
 
 __all__ = ["DoubleQLearning"]
 

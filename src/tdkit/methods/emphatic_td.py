@@ -1,9 +1,10 @@
 """Emphatic TD(λ)."""
 
-from tdkit.engine.kit import Kit
-from tdkit.engine.prediction import Prediction
-from tdkit.engine.rules import Moment, Rule, StateValue, Traces
-from tdkit.methods.families import WithLambda
+from tdkit.engine.rules.base import Moment, Rule
+from tdkit.engine.rules.bootstrapping import StateValue, Traces
+from tdkit.learners.kit import Kit
+from tdkit.learners.prediction import Prediction
+from tdkit.learners.shared_options import WithLambda
 
 __all__ = ["EmphaticTD"]
 

@@ -2,14 +2,15 @@
 
 from typing import Any, Final
 
+from tdkit.core.options import not_negative, one_of, option
 from tdkit.engine.clock import Timed
-from tdkit.engine.kit import Kit
-from tdkit.engine.options import not_negative, one_of, option
-from tdkit.engine.prediction import Prediction
-from tdkit.engine.rules import Bootstrapping, Moment, Rule, StateValue
+from tdkit.engine.rules.base import Moment, Rule
+from tdkit.engine.rules.bootstrapping import Bootstrapping, StateValue
 from tdkit.engine.weights.dense import DenseWeights
 from tdkit.engine.weights.sparse import SparseWeights
-from tdkit.methods.families import WithLambda
+from tdkit.learners.kit import Kit
+from tdkit.learners.prediction import Prediction
+from tdkit.learners.shared_options import WithLambda
 
 __all__ = ["GradientTD"]
 

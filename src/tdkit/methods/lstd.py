@@ -7,16 +7,16 @@ import numpy as np
 
 from tdkit.core.arrays import Floats, check_fits
 from tdkit.core.compiler import flat
+from tdkit.core.options import not_negative, option
 from tdkit.engine.clock import Clock
-from tdkit.engine.kit import Kit
-from tdkit.engine.options import not_negative, option
-from tdkit.engine.prediction import Prediction
-from tdkit.engine.rules import Moment, Rule
+from tdkit.engine.rules.base import Moment, Rule
 from tdkit.engine.weights.base import Weights
 from tdkit.engine.weights.dense import DenseWeights
 from tdkit.engine.weights.sparse import SparseWeights
 from tdkit.engine.weights.vectors import add_scaled, rescale
-from tdkit.methods.families import WithLambda
+from tdkit.learners.kit import Kit
+from tdkit.learners.prediction import Prediction
+from tdkit.learners.shared_options import WithLambda
 from tdkit.planning.least_squares import solve_fixed_point
 
 __all__ = ["LSTD"]

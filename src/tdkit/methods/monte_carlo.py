@@ -5,16 +5,17 @@ from typing import ClassVar
 import numpy as np
 
 from tdkit.core import checks
-from tdkit.engine.batch import BatchPrediction
-from tdkit.engine.control import Control
-from tdkit.engine.kit import Kit
-from tdkit.engine.learner import Learner
-from tdkit.engine.options import one_of, option
-from tdkit.engine.rules import Rule, StateValue, Target
-from tdkit.engine.windows import FullReturns
+from tdkit.core.options import one_of, option
+from tdkit.engine.rules.base import Rule
+from tdkit.engine.rules.bootstrapping import StateValue, Target
+from tdkit.engine.rules.monte_carlo import FullReturns
+from tdkit.learners.batch_training import BatchPrediction
+from tdkit.learners.control import Control
+from tdkit.learners.kit import Kit
+from tdkit.learners.learner import Learner
+from tdkit.learners.network_kit import WithNetwork
+from tdkit.learners.shared_options import WithUpdate
 from tdkit.methods.expected_sarsa import Expected
-from tdkit.methods.families import WithUpdate
-from tdkit.methods.networks import WithNetwork
 from tdkit.schedules import VisitCount
 
 __all__ = ["MonteCarlo", "MonteCarloControl"]

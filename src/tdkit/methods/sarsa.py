@@ -2,12 +2,13 @@
 
 from typing import ClassVar
 
-from tdkit.engine.control import Control
-from tdkit.engine.kit import Kit
-from tdkit.engine.rules import Moment, Rule, Target
+from tdkit.engine.rules.base import Moment, Rule
+from tdkit.engine.rules.bootstrapping import Target
 from tdkit.engine.weights.base import Weights
-from tdkit.methods.families import MultiStep
-from tdkit.methods.networks import WithNetwork
+from tdkit.learners.control import Control
+from tdkit.learners.kit import Kit
+from tdkit.learners.network_kit import WithNetwork
+from tdkit.learners.shared_options import MultiStep
 
 __all__ = ["Sarsa"]
 

@@ -1,11 +1,12 @@
 """TD(0), TD(λ) and n-step TD."""
 
-from tdkit.engine.batch import BatchPrediction
-from tdkit.engine.kit import Kit
-from tdkit.engine.rules import Rule, StateValue
-from tdkit.methods.families import MultiStep, WithUpdate
-from tdkit.methods.networks import WithNetwork
-from tdkit.methods.swift import swift_rule
+from tdkit.engine.rules.base import Rule
+from tdkit.engine.rules.bootstrapping import StateValue
+from tdkit.learners.batch_training import BatchPrediction
+from tdkit.learners.kit import Kit
+from tdkit.learners.network_kit import WithNetwork
+from tdkit.learners.shared_options import MultiStep, WithUpdate
+from tdkit.learners.swift import swift_rule
 from tdkit.schedules import Swift
 
 __all__ = ["TD"]

@@ -9,8 +9,8 @@ from torch import Tensor
 
 from tdkit.core import checks
 from tdkit.core.compiler import parts
+from tdkit.core.compiler.state import put_state
 from tdkit.core.errors import DivergenceError
-from tdkit.engine.saving import put_state
 from tdkit.neural import traces
 from tdkit.neural.bounded import Bounded
 

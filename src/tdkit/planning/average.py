@@ -10,7 +10,7 @@ from tdkit.core.arrays import Array, Floats
 from tdkit.envs.problem import Problem
 from tdkit.planning.chain import following
 from tdkit.planning.solving import probabilities
-from tdkit.planning.sweeps import ROUNDING, backup
+from tdkit.planning.value_iteration import ROUNDING, backup
 
 _SWEEPS = 50_000
 

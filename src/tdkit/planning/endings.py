@@ -6,7 +6,7 @@ from tdkit.core.arrays import Array, Bools, Ints
 from tdkit.core.compiler import kernel
 from tdkit.envs.model import Model, sized
 from tdkit.planning.chain import Chain
-from tdkit.planning.sweeps import BLOCK
+from tdkit.planning.value_iteration import BLOCK
 
 
 class Graph:

@@ -15,7 +15,7 @@ from tdkit.core.progress import Progress
 from tdkit.envs.model import Model
 from tdkit.planning.chain import Chain, one_hot
 from tdkit.planning.endings import Graph
-from tdkit.planning.sweeps import GREEDY, ROUNDING, Answer, Sweeps, backup
+from tdkit.planning.value_iteration import GREEDY, ROUNDING, Answer, Sweeps, backup
 
 _LOOKAHEAD = 40  # sweeps, which cost about as much as one exact evaluation
 _LONGEST = 1e5  # steps, over which gains that are too small to act on must not add up to the tolerance

@@ -11,7 +11,7 @@ from tdkit.envs.model import Model
 from tdkit.envs.policy_tables import policy_table
 from tdkit.envs.problem import Problem
 from tdkit.envs.spaces import Finite
-from tdkit.planning import policy_iteration, sweeps
+from tdkit.planning import policy_iteration, value_iteration
 from tdkit.planning.chain import Chain, following, one_hot
 
 METHODS = ("auto", "value_iteration", "policy_iteration", "modified_policy_iteration")
@@ -76,7 +76,7 @@ def solve(
     if horizon is None:
         answer = _optimum(solved, gamma, tolerance, method)
     else:
-        answer, later = sweeps.induct(solved, gamma, horizon)
+        answer, later = value_iteration.induct(solved, gamma, horizon)
     v, q = answer.q[np.arange(model.states), answer.policy], answer.q
     if table is not None:
         q = _action_values(model, gamma, v if horizon is None else later)
@@ -104,7 +104,7 @@ def probabilities(policy: Any, problem: Problem, name: str = "policy") -> Floats
     ]
 
 
-def _optimum(model: Model, gamma: float, tolerance: float, method: str) -> sweeps.Answer:
+def _optimum(model: Model, gamma: float, tolerance: float, method: str) -> value_iteration.Answer:
     exact = method == "policy_iteration" or (method == "auto" and model.states <= _TINY)
     large = len(model.ends) > 10_000 and model.states > _TINY
     if gamma == 1:  # no sweep's change bounds the error
@@ -112,7 +112,9 @@ def _optimum(model: Model, gamma: float, tolerance: float, method: str) -> sweep
     if exact:
         return policy_iteration.discounted(model, gamma, tolerance, None, hasten=large)
     evaluations = 0 if method == "value_iteration" else 40
-    swept = sweeps.iterate(model, gamma, tolerance, evaluations, 3000 if method == "auto" else 100_000)
+    swept = value_iteration.iterate(
+        model, gamma, tolerance, evaluations, 3000 if method == "auto" else 100_000
+    )
     if swept.converged:
         return swept
     finished = policy_iteration.discounted(model, gamma, tolerance, swept.policy, hasten=True)
@@ -122,7 +124,7 @@ def _optimum(model: Model, gamma: float, tolerance: float, method: str) -> sweep
 def _action_values(model: Model, gamma: float, v: Floats) -> Floats:
     lost = np.isinf(v)
     risky = model.per_pair(np.logical_or, lost[model.targets] & ~model.ends)
-    return sweeps.backup(model, gamma, np.where(lost, 0, v), model.allowed & ~risky)
+    return value_iteration.backup(model, gamma, np.where(lost, 0, v), model.allowed & ~risky)
 
 
 def _as_observed(model: Model, policy: Floats, v: Floats, q: Floats) -> tuple[Floats, Floats]:

@@ -9,14 +9,14 @@ from matplotlib.figure import Figure
 
 from tdkit.core import checks
 from tdkit.core.files import PathLike
-from tdkit.engine.history import History
-from tdkit.engine.method import Method
 from tdkit.envs.problem import Problem
 from tdkit.envs.spaces import Finite, Vector
+from tdkit.experience.history import History
+from tdkit.learners.assess import Standing, assess, exact_values
+from tdkit.learners.method import Method
 from tdkit.planning.solving import Solution
 from tdkit.reports import panels
 from tdkit.reports.figures import literal, new_figure, save_figure
-from tdkit.reports.standing import Standing, assess, exact_values
 
 Panel = Callable[[Any], None]
 _COORDINATES = {"MountainCar-v0": ("position", "velocity")}

@@ -1,0 +1,1 @@
+"""Update rules. Each is written once against `Weights`, and runs on any features."""

@@ -1,0 +1,218 @@
+"""Given policies, which a learner follows or evaluates instead of improving."""
+
+import copy
+from collections.abc import Callable
+from typing import Any, Final
+
+import numpy as np
+
+from tdkit.core import checks
+from tdkit.core.arrays import Array, Bools, Floats
+from tdkit.core.compiler import Part, Scratch, kernel, variants
+from tdkit.core.random import Random
+from tdkit.engine.policies import Exploring, Policy, greedy
+from tdkit.engine.view import View
+from tdkit.envs import policy_tables
+from tdkit.envs.masks import NO_MASK, read_mask
+from tdkit.envs.problem import Problem
+from tdkit.envs.spaces import Finite
+from tdkit.features.base import Reader
+
+TABLE_LIMIT = 2**24
+"""Entries up to which a function or an agent is turned into a table."""
+
+_row = variants(lambda observation, table: table[min(observation, len(table) - 1)], lambda _, table: table[0])
+
+
+class Source(Part):
+    def chances(self, observation: Any, mask: Bools) -> Floats:
+        raise NotImplementedError
+
+    def draw(self, observation: Any, mask: Bools, random: Random) -> tuple[int, float]:
+        """An action, and its chance."""
+        chances = self.chances(observation, mask)
+        action = random.pick(chances) if len(chances) > 1 else 0
+        return action, chances[action]
+
+
+class Tabled(Source):
+    """Probabilities for each state, or one row for all, which Python may rewrite."""
+
+    unrolled = ("table", "kept")
+    table: Final[Floats]
+    kept: Scratch
+
+    def chances(self, observation: Any, mask: Bools) -> Floats:
+        given: Floats = _row(observation, self.table)
+        if len(mask) == 0:
+            return given
+        total, count = 0.0, 0  # as `policy_tables.restrict`, for one row
+        for action in range(len(given)):
+            total += given[action] * mask[action]
+            count += mask[action]
+        for action in range(len(given)):
+            self.kept[action] = mask[action] * (given[action] / total if total > 0.0 else 1.0 / count)
+        return self.kept
+
+
+class Derived(Source):
+    """An agent's policy: the first of its best actions, or the exploring one."""
+
+    learned: Final[View]
+    exploring: Final[Exploring]
+    explore: Final[bool]
+
+    def chances(self, observation: Any, mask: Bools) -> Floats:
+        values, chances = self.learned.values(observation), self.exploring.chances
+        if self.explore:
+            self.exploring.weigh(values, mask)
+        else:
+            chances[:] = 0.0
+            chances[greedy(values, mask, 0.0)] = 1.0
+        return chances
+
+    @kernel
+    def weigh(self, observation: Any, mask: Bools) -> None:
+        self.chances(observation, mask)
+
+
+class Snapshot:
+    """An agent's policy as it was: a function from an observation to each action's probability."""
+
+    def __init__(self, source: Derived, reader: Reader, problem: Problem) -> None:
+        self.source, self.reader = source, reader
+        self.spaces = problem.observations.space, problem.action_space
+        self.compiled = reader is problem.observations
+
+    def frozen(self) -> "Snapshot":
+        frozen = copy.copy(self)
+        frozen.source = copy.deepcopy(self.source)
+        return frozen
+
+    def __call__(self, observation: Any, mask: Any = None) -> Floats:
+        chances = self.source.exploring.chances
+        allowed = NO_MASK if mask is None else read_mask(mask, len(chances))
+        self.source.weigh(self.reader.encode(observation), allowed)
+        return chances.copy()
+
+
+class Followed(Policy):
+    target: Final[Source]
+    behavior: Final[Source]
+    off_policy: Final[bool]
+
+    def choose(self, rule: Any, observation: Any, x: Any, mask: Bools, random: Random) -> tuple[int, float]:
+        action, chance = self.behavior.draw(observation, mask, random)
+        return action, self.target.chances(observation, mask)[action] / chance if self.off_policy else 1.0
+
+
+class Given:
+    """One policy as the user gave it: a table if it can be one, and otherwise a function."""
+
+    def __init__(self, name: str, policy: Any, problem: Problem, reads_states: bool) -> None:
+        self.name, self.states, self.actions = name, problem.observations, problem.actions
+        count = self.actions.size if self.actions else 1
+        self.table, self.function = np.full((1, count), 1 / count), None
+        if isinstance(policy, str):
+            checks.choice(name, policy, ["uniform"])
+        elif self.actions is None:
+            raise ValueError(f"{name}= needs an action space: pass td.Spaces(observations, actions)")
+        elif not callable(policy):
+            if not isinstance(self.states, Finite):
+                raise ValueError(f"{name} must be 'uniform', a function or an agent on {self.states.space}")
+            model = problem.known_model()
+            unused = None if model is None else ~model.reachable
+            self.table = policy_tables.policy_table(policy, self.states, self.actions, None, name, unused)
+        elif isinstance(policy, Snapshot):
+            shapes = [(space.shape, getattr(space, "n", 0)) for space in policy.spaces]
+            if shapes != [(s.shape, getattr(s, "n", 0)) for s in (self.states.space, self.actions.space)]:
+                raise ValueError(f"{name} comes from an agent with other spaces: {policy.spaces}")
+            self.function = policy
+        elif isinstance(self.states, Finite) and self.states.size * count <= TABLE_LIMIT // 16:
+            self.table = policy_tables.policy_table(policy, self.states, self.actions, None, name)
+        else:
+            self.function = policy
+        native = isinstance(policy, Snapshot) and policy.compiled and policy.spaces[0] == self.states.space
+        self.compiled = (self.function is None and len(self.table) == 1) or (
+            reads_states and (self.function is None or native)
+        )
+
+    def source(self, compiled: bool) -> Source:
+        if compiled and isinstance(self.function, Snapshot):
+            return self.function.source
+        return Tabled(self.table if compiled else self.table[:1].copy(), np.zeros(self.table.shape[1]))
+
+    def row(self, observation: Any, mask: Any = None) -> Floats:
+        if isinstance(self.function, Snapshot):
+            return self.function(observation, mask)
+        if self.function is not None:
+            assert self.actions is not None
+            return policy_tables.ask(self.function, observation, self.actions, self.name)
+        states = self.states
+        row = states.encode(observation) if isinstance(states, Finite) and len(self.table) > 1 else 0
+        return np.asarray(self.table[row])
+
+    def rows(self, observations: Any, masks: Bools | None) -> Floats:
+        """A row for each of a log's observations."""
+        if self.function is not None:
+            observations = self.states.elements(observations, "observations")
+            each = [None] * len(observations) if masks is None else masks
+            table = np.array([self.row(*pair) for pair in zip(observations, each, strict=True)])
+        elif isinstance(self.states, Finite) and len(self.table) > 1:
+            table = self.table[self.states.encode_many(observations)]
+        else:
+            table = self.table
+        return table if masks is None else policy_tables.restrict(table, masks)
+
+
+class Following:
+    """A target policy and the behaviour that produces the experience."""
+
+    def __init__(self, policy: Any, behavior: Any, problem: Problem, reader: Reader) -> None:
+        self.off_policy = behavior is not None
+        reads_states = reader is problem.observations
+        self.target = Given("policy", policy, problem, reads_states)
+        self.behavior = Given("behavior", behavior, problem, reads_states) if self.off_policy else self.target
+        self.compiled = self.target.compiled and self.behavior.compiled
+        target = self.target.source(self.compiled)
+        acting = self.behavior.source(self.compiled) if self.off_policy else target
+        self.part = Followed(target, acting, self.off_policy)
+        if self.off_policy and self.compiled:
+            self._check_all(problem)
+
+    @property
+    def ask(self) -> Callable[[Any, Any], None] | None:
+        """What Python must call with each observation and its mask, if anything."""
+        return None if self.compiled else self._ask
+
+    def _ask(self, observation: Any, mask: Any) -> None:
+        target = self.target.row(observation, mask)
+        acting = self.behavior.row(observation, mask) if self.off_policy else target
+        if self.off_policy:
+            check_covered(target[None], acting[None], lambda _: f"at {checks.show.repr(observation)}")
+        for source, row in ((self.part.target, target), (self.part.behavior, acting)):
+            assert isinstance(source, Tabled)
+            source.table[0] = row
+
+    def _check_all(self, problem: Problem) -> None:
+        target, acting, model = self.target.table, self.behavior.table, problem.known_model()
+        if isinstance(self.part.behavior, Derived):
+            if not (self.part.behavior.explore and self.part.behavior.exploring.amount.now() > 0):
+                raise ValueError(
+                    "behavior is greedy, so it may never take an action that policy takes. "
+                    "Pass agent.policy(explore=True)."
+                )
+        elif model is not None and model.disguises is None:
+            target, acting = (policy_tables.restrict(table, model.allowed) for table in (target, acting))
+            check_covered(target * model.reached(acting > 0)[:, None], acting, "in state {}".format)
+        else:
+            check_covered(target, acting, "in state {}".format)
+
+
+def check_covered(target: Array, acting: Array, place: Callable[[int], str]) -> None:
+    if (uncovered := (target > 0) & (acting == 0)).any():
+        row, action = np.argwhere(uncovered)[0]
+        raise ValueError(
+            f"policy takes action {action} {place(row)}, but the behavior never does, so its value cannot "
+            "be learned. Give every action of policy some chance."
+        )

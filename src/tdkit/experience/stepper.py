@@ -1,0 +1,75 @@
+"""The gate between Python and the compiled agent: each step is checked, encoded and passed on in one call."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from tdkit.core import checks
+from tdkit.core.arrays import Bools
+from tdkit.engine.agent import Agent
+from tdkit.envs.masks import missing_mask, read_mask
+from tdkit.features.base import Reader
+
+
+class Stepper:
+    """Stands in for the agent. Put the observation's mask, or None, in `offered` before each call."""
+
+    def __init__(
+        self, agent: Agent, reader: Reader, ask: Callable[[Any, Any], None] | None, masked: bool
+    ) -> None:
+        self.agent, self.offered = agent, None
+        self._encode, self._ask, self._required = reader.encode, ask, masked
+        self._masked, self._blank = agent.masked, reader.blank()
+        self._begin: Callable[..., int] = Agent.begin.bind(agent, like=(self._blank,))
+        self._advance: Callable[..., int] = Agent.advance.bind(agent, like=(0.0, self._blank, False, False))
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.agent, name)
+
+    def begin(self, observation: Any, first: Callable[[], None] | None = None) -> int:
+        """`first` is called once the arguments are known to be good."""
+        read, mask = self._encode(observation), self._mask()
+        if self._ask:
+            self._ask(observation, mask)
+        if first:
+            first()
+        self._obey(mask, True)
+        return self._begin(read)
+
+    def advance(self, reward: Any, observation: Any, terminated: Any, truncated: Any) -> int:
+        if type(reward) not in _NUMBERS or not math.isfinite(reward):
+            reward = _reward(reward)
+        if type(terminated) is not bool or type(truncated) is not bool:
+            terminated, truncated = checks.flag("terminated", terminated), checks.flag("truncated", truncated)
+        if terminated:  # what follows the end is never used, so it may be anything
+            read = self._blank
+        else:
+            read = self._encode(observation)
+            mask = None if self.offered is None and not self._required else self._mask()
+            if self._ask:
+                self._ask(observation, mask)
+            if mask is not None or self._masked:
+                self._obey(mask, False)
+        return self._advance(reward, read, terminated, truncated)
+
+    def _mask(self) -> Bools | None:
+        if self.offered is None and self._required:
+            raise missing_mask("info['action_mask'], or mask=, with every observation")
+        return None if self.offered is None else read_mask(self.offered, len(self.agent.mask))
+
+    def _obey(self, mask: Bools | None, fresh: bool) -> None:
+        if mask is not None:
+            self.agent.mask[:] = mask
+        if fresh or self._masked != (mask is not None):
+            self.agent.masked = self._masked = mask is not None
+
+
+_NUMBERS = frozenset({float, int, np.float64, np.float32, np.int64})
+
+
+def _reward(reward: Any) -> float:
+    if isinstance(reward, np.ndarray | np.bool_ | bool) and np.size(reward) == 1:
+        reward = np.asarray(reward).item() + 0
+    return checks.number("reward", reward)

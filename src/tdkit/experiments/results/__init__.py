@@ -1,0 +1,1 @@
+"""What a sweep gives: scores, curves, statistics, plots and a report."""

@@ -1,0 +1,1 @@
+"""Running a sweep: its grid, its workers and its folder."""

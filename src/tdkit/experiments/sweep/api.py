@@ -1,0 +1,147 @@
+"""`td.sweep`: every learner, at every point of a grid, for every seed."""
+
+import warnings
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tdkit.core import checks
+from tdkit.core.arrays import Ints
+from tdkit.core.files import PathLike
+from tdkit.core.progress import Progress
+from tdkit.experiments.results.labels import cell
+from tdkit.experiments.results.results import About, Results
+from tdkit.experiments.results.runs import Budget
+from tdkit.experiments.results.scoring import Block, Scoring
+from tdkit.experiments.results.tally import Tally
+from tdkit.experiments.sweep import scheduling, store
+from tdkit.experiments.sweep.grid import Setting, expand, seed_list
+from tdkit.experiments.sweep.header import describe, extend
+from tdkit.experiments.sweep.worker import Piece, Task
+from tdkit.learners import method
+
+MOST_POINTS = 2000
+
+
+def sweep(
+    algorithms: Any,
+    env: Any,
+    *,
+    grid: Any = None,
+    seeds: Any = 10,
+    episodes: int | None = None,
+    steps: int | None = None,
+    truth: Any = None,
+    score: str | None = None,
+    points: int = 250,
+    seed: int | None = None,
+    workers: int | None = None,
+    cluster: Any = None,
+    out: PathLike | None = None,
+    progress: bool = True,
+    **options: Any,
+) -> Results:
+    """Run each learner at each point of a grid, once for each seed. The workers do not affect the result.
+
+    A run is `cls(env, seed=seed, **options, **point).learn(episodes=..., steps=..., truth=...)`.
+
+    Args:
+        algorithms: A class or its name, a `functools.partial` of one, or a list or dict of those.
+        env: An id, an environment, or a function that makes one.
+        grid: Lists of values by option, all combined; or a list of such dicts.
+        seeds: A count, or a list. Every setting gets the same.
+        truth: Exact values to score against, or True to have `td.solve` find them for each setting.
+        score: "return", "length" or, with `truth`, "error": its mean over a run's episodes.
+        points: The most points in a learning curve. Each is the mean of a stretch of the run.
+        seed: With a count of seeds, each number gives another, separate series of them.
+        workers: By default, one for each core.
+        cluster: A Dask client, or a scheduler's address.
+        out: A folder in which to keep finished runs. The same call then makes only those that are missing.
+        options: For every learner that has them.
+
+    >>> results = td.sweep(td.Sarsa, "CliffWalking-v1", grid={"alpha": [0.01, 0.5]}, seeds=20, episodes=100)
+    >>> results.best()["alpha"]
+    0.5
+    """
+    budget = Budget(*method.budget(episodes, steps))
+    checks.integer("episodes" if steps is None else "steps", budget.episodes or budget.steps or 0, 1)
+    settings = expand(algorithms, grid, options)
+    chosen = seed_list(seeds, seed, len(settings))
+    workers = None if workers in (None, -1) else checks.integer("workers", workers, 1, 1024)
+    task = Task(env, budget, score, truth, checks.integer("points", points, 1, MOST_POINTS))
+    about = About(task.source.problem.name, {name: cell(value) for name, value in options.items()})
+
+    def run(these: list[Setting], seeds: Ints, folder: Path | None) -> Results:
+        compiled = task.check(these)
+        tally, rows = Tally(len(these), seeds, task.scoring.points), [setting.row for setting in these]
+        kept = _open(folder, describe(task, these, options, seeds), these, tally) if folder else None
+        pieces = [Piece(number, each, tally.missing(number)) for number, each in enumerate(these)]
+        closed = getattr(cluster, "status", None) == "closed" and these is not settings
+        where = compiled, workers, None if closed else cluster
+        _collect(lambda receive: scheduling.run(task, pieces, *where, receive), tally, kept, progress)
+        task.forget()
+
+        def again(numbers: list[int], seeds: Ints) -> Results:
+            return run([these[number] for number in numbers], seeds, None)
+
+        return Results(about, task.scoring, rows, seeds, tally.close(), again)
+
+    results = run(settings, chosen, None if out is None else Path(out).expanduser().resolve())
+    if results.failures:
+        reason, count = next(iter(results.failures.items()))
+        total = sum(results.failures.values())
+        warnings.warn(f"{total:,} of {len(results):,} runs failed, {count:,} with {reason}", stacklevel=2)
+    return results
+
+
+def _open(folder: Path, header: dict[str, Any], settings: list[Setting], tally: Tally) -> store.Store:
+    if folder.exists() and not folder.is_dir():
+        raise ValueError(f"out must be a folder, and {folder} is a file")
+    old = store.read_header(folder)
+    merged = header if old is None else extend(old, header, settings, folder)
+    kept = store.Store(folder, header["keys"], header["rows"])
+    for block in kept.blocks():
+        tally.add(block)
+    if merged != old or not kept.folder.exists():
+        store.write_header(folder, merged)
+    return kept
+
+
+def _collect(
+    run: Callable[[scheduling.Receiver], None], tally: Tally, kept: store.Store | None, progress: bool
+) -> None:
+    done = int(tally.totals.made.sum())
+
+    def receive(blocks: list[Block], ahead: float) -> None:
+        nonlocal done
+        if kept:
+            kept.keep(blocks, ahead)
+        for block in blocks:
+            tally.add(block)
+            done += len(block.seeds)
+        bar.update(done)
+
+    try:
+        with Progress("Sweeping", tally.totals.made.size, progress) as bar:
+            run(receive)
+    finally:
+        if kept:
+            kept.flush()
+
+
+def load(path: PathLike) -> Results:
+    """All the runs in a sweep's folder, finished or not. What `td.load` calls."""
+    folder = Path(path).expanduser().resolve()
+    header = store.read_header(folder)
+    if header is None:
+        raise ValueError(f"{path} is a folder, but not a sweep's: it has no {store.HEADER}")
+    scoring, rows = Scoring(*header["scoring"]), header["rows"]
+    seeds = np.unique(np.concatenate([np.arange(first, last + 1) for first, last in header["seeds"]]))
+    tally = Tally(len(rows), seeds, scoring.points)
+    for block in store.Store(folder, header["keys"], rows).blocks():
+        tally.add(block)
+    return Results(
+        About(header["same"]["env"][1], header["fixed"]), scoring, rows, seeds, tally.close(), None
+    )

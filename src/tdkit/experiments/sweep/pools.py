@@ -1,0 +1,160 @@
+"""Where batches of runs are made: in threads, in processes or on a Dask cluster."""
+
+import copyreg
+import os
+import signal
+import threading
+import time
+from collections.abc import Iterator
+from concurrent.futures import BrokenExecutor, Future, ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from typing import Any, NamedTuple
+
+from tdkit.core import checks
+from tdkit.core.compiler.functions import Inline, Kernel
+from tdkit.experiments.results.scoring import Block
+from tdkit.experiments.sweep.worker import Piece, Task
+
+Done = tuple[list[Block], float]
+"""A batch's runs, and the seconds that they took."""
+
+LONGEST = 1.0  # seconds after which a worker reports, if its batch proves slower than was thought
+
+
+class Pool(NamedTuple):
+    submit: Any  # from a list of pieces to a Future of `Done`
+    slots: Any  # gives the number of batches that can run at once
+    seconds: float  # that a batch should take, for its cost to dwarf that of sending it
+
+
+def _reduce(inline: Any) -> Any:
+    """A worker cannot import the user's script, so a compiled function from there is sent whole."""
+    importable = inline.__module__ != "__main__" and "<locals>" not in inline.__qualname__
+    return inline.__reduce__() if importable else (type(inline), (inline.function,))
+
+
+copyreg.pickle(Inline, _reduce)
+copyreg.pickle(Kernel, _reduce)
+
+
+def work(task: Task, pieces: list[Piece], stop: threading.Event | None = None) -> Done:
+    began = time.perf_counter()
+    return list(task.work(pieces, LONGEST, stop)), time.perf_counter() - began
+
+
+def cores() -> int:
+    from joblib import cpu_count
+
+    return int(cpu_count())
+
+
+def check_sendable(task: Task, pieces: list[Piece]) -> None:
+    from joblib.externals.loky.backend.reduction import dumps
+
+    try:
+        dumps([task, [piece.setting for piece in pieces]])
+    except Exception as error:
+        raise ValueError(
+            f"The environment or an option cannot be sent to another process ({error}). Pass a function that "
+            "makes the environment, or use workers=1."
+        ) from None
+
+
+@contextmanager
+def threads(task: Task, workers: int) -> Iterator[Pool]:
+    stop = threading.Event()
+    task.compile()
+    with ThreadPoolExecutor(workers, "tdkit") as executor:
+        try:
+            yield Pool(lambda pieces: executor.submit(work, task, pieces, stop), lambda: workers, 0.1)
+        finally:
+            stop.set()
+
+
+@contextmanager
+def processes(task: Task, workers: int) -> Iterator[Pool]:
+    from joblib.externals.loky import ProcessPoolExecutor
+
+    single = {f"{library}_NUM_THREADS": "1" for library in ("OMP", "OPENBLAS", "MKL")}
+    executor = ProcessPoolExecutor(workers, initializer=_serve, initargs=(os.getpid(),), env=single)
+    try:
+        yield Pool(lambda pieces: executor.submit(work, task, pieces), lambda: workers, 0.1)
+    except BrokenExecutor as error:
+        raise ChildProcessError(
+            "A worker process died: it crashed, ran out of memory, or could not import the environment's "
+            "module. workers=1 needs no processes."
+        ) from error
+    finally:
+        executor.shutdown(kill_workers=True)
+
+
+def _serve(parent: int) -> None:
+    """Leave Ctrl-C to the parent, and do not outlive it."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.2)
+        os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    if os.name == "posix":
+        threading.Thread(target=watch, daemon=True).start()
+
+
+@contextmanager
+def dask(task: Task, cluster: Any) -> Iterator[Pool]:
+    """If a worker dies, Dask gives its batches to another."""
+    try:
+        import distributed
+    except ImportError:
+        raise ImportError('cluster= needs Dask. Install it with: pip install ".[cluster]"') from None
+    with ExitStack() as stack:
+        client = cluster
+        if not isinstance(cluster, distributed.Client):
+            if not (isinstance(cluster, str) or hasattr(cluster, "scheduler_address")):
+                raise TypeError(
+                    f"cluster must be a Dask client or a scheduler's address, not {checks.show.repr(cluster)}"
+                )
+            client = stack.enter_context(distributed.Client(cluster, timeout=10, set_as_default=False))
+        shared = client.submit(_unwrap, _Opaque(task), pure=False)  # unlike scattered data, it can be remade
+        running: set[Any] = set()
+        stack.callback(lambda: client.cancel([shared, *running]))
+
+        def submit(pieces: list[Piece]) -> Future[Done]:
+            ours: Future[Done] = Future()
+
+            def relay(theirs: Any) -> None:
+                try:
+                    ours.set_result(theirs.result())
+                except BaseException as error:
+                    ours.set_exception(ChildProcessError(f"The cluster could not run a batch: {error!r}"))
+                running.discard(theirs)
+
+            theirs = client.submit(_work_remotely, shared, _Opaque(pieces), pure=False)
+            running.add(theirs)
+            theirs.add_done_callback(relay)
+            return ours
+
+        counted = [0.0, 1]
+
+        def slots() -> float:
+            if time.monotonic() > counted[0]:  # workers come and go
+                counted[:] = time.monotonic() + 1, max(sum(client.nthreads().values()), 1)
+            return counted[1]
+
+        yield Pool(submit, slots, 0.3)
+
+
+class _Opaque:
+    """Keeps Dask from searching an argument for tasks."""
+
+    def __init__(self, content: Any) -> None:
+        self.content = content
+
+
+def _unwrap(wrapped: _Opaque) -> Any:
+    return wrapped.content
+
+
+def _work_remotely(task: Task, pieces: _Opaque) -> Done:
+    return work(task, pieces.content)

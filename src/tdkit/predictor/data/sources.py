@@ -1,0 +1,192 @@
+"""The three places where a fit's rows can be: in memory, in a file too long for it, or on a Dask cluster.
+
+A source runs a job over each of its parts and adds up the results.
+"""
+
+import os
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Protocol
+
+import numpy as np
+import pandas as pd
+
+from tdkit.predictor.data.sequences import Sequences
+from tdkit.predictor.task import Task
+from tdkit.tables.frames import Columns, Frame, Table
+from tdkit.tables.spelling import Spelling
+
+# Takes a part, and what the part before left for it. Returns its result, and what it leaves for the next.
+Job = Callable[[Sequences, Any], tuple[Any, Any]]
+IN_MEMORY = 10_000_000  # cells of a file; a linear fit streams a larger one
+PART = 2_000_000  # cells of a part
+
+
+class Source(Protocol):
+    def total(self, task: Task, job: Job) -> Any: ...
+
+    def head(self, task: Task, rows: int) -> Sequences:
+        """At least `rows` rows if there are as many, of sequences picked at random."""
+
+
+class Loaded:
+    def __init__(self, sequences: Sequences) -> None:
+        self.sequences = sequences
+
+    def total(self, task: Task, job: Job) -> Any:
+        return job(self.head(task, 0), None)[0]
+
+    def head(self, task: Task, rows: int) -> Sequences:
+        self.sequences.task = task
+        return self.sequences
+
+
+class Stream:
+    """A file that DuckDB has sorted into a temporary one."""
+
+    def __init__(self, file: Any, task: Task, lags: int) -> None:
+        from tdkit.tables.files import literal
+
+        self._file, self._lags, self._names = file, lags, list(task.wants())
+        self._path = literal(file.folder / "sorted.parquet")
+        file.limit_memory()
+        order = [f"w{self._names.index(task.time)}"]
+        query = f"SELECT {file.select(task.wants())}, rowid FROM rows"
+        types = {row[0]: row[1] for row in file.database.execute(f"DESCRIBE {query}").fetchall()}
+        if types[order[0]] == "VARCHAR":  # a spelling that only `spelling.interpret` reads
+            words = file.database.execute(
+                f"SELECT {order[0]}, min(rowid) AS row FROM ({query}) GROUP BY 1"
+            ).df()
+            frame = Frame(words.set_axis([task.time, ""], axis=1), file.spelling, words["row"].to_numpy())
+            moments = frame.read({task.time: "time"})[task.time].values
+            file.database.register("moments", pd.DataFrame({"word": words[order[0]], "moment": moments}))
+            query, order = f"SELECT q.* FROM ({query}) q LEFT JOIN moments ON word = {order[0]}", ["moment"]
+        if task.sequence:  # by hash, so that the first rows are a fair sample
+            cell = f"w{self._names.index(task.sequence)}"
+            cell = f"trim({cell})" if types[cell] == "VARCHAR" else cell
+            order = [f"hash({cell})", cell, *order]
+        file.run(
+            f"COPY ({query} ORDER BY {', '.join(order)}) TO {self._path} "
+            "(FORMAT parquet, COMPRESSION uncompressed, ROW_GROUP_SIZE 32768)"
+        )
+
+    def _sequences(self, task: Task, frame: Any) -> Sequences:
+        named = frame.set_axis([*self._names, ""], axis=1)
+        columns = Frame(named, self._file.spelling, frame["rowid"].to_numpy()).read(task.wants())
+        return Sequences.sort(task, columns, in_order=True)
+
+    def total(self, task: Task, job: Job) -> Any:
+        """Each part's last row is left for the next part, which knows what follows it."""
+        total, carry, kept, fetched = None, None, None, 0
+        reader = self._file.database.execute(f"FROM read_parquet({self._path})")
+        while fetched < self._file.rows:
+            frame = reader.fetch_df_chunk(PART // (2048 * len(self._names)) + 1)
+            fetched += len(frame)
+            start = 0 if kept is None else len(kept) - 1
+            frame = pd.concat([kept, frame], ignore_index=True)
+            own = slice(start, len(frame) - (fetched < self._file.rows))
+            result, carry = job(replace(self._sequences(task, frame), own=own), carry)
+            total, kept = result if total is None else total + result, frame[-self._lags - 1 :].copy()
+        return total
+
+    def head(self, task: Task, rows: int) -> Sequences:
+        head = self._sequences(
+            task, self._file.database.execute(f"FROM read_parquet({self._path}) LIMIT {rows}").df()
+        )
+        if len(head) == self._file.rows or len(head.starts) == 1:
+            return head
+        return head.take(np.arange(head.starts[-1]))  # the last sequence may be cut
+
+
+class Partitions(Table):
+    """A Dask frame. For a fit it is shuffled so that each sequence lies in one partition."""
+
+    def __init__(self, frame: Any, spelling: Spelling) -> None:
+        super().__init__(list(frame.columns), spelling)
+        self._frame = frame
+        self._parts: list[Any] = []
+
+    def _select(self, wants: Iterable[str]) -> Any:
+        return self._frame[[self._frame.columns[self.find(name)] for name in wants]]
+
+    def read(self, wants: Any) -> Columns:
+        return Frame(self._select(wants).compute(), self.spelling).read(wants)
+
+    def gather(self, task: Task) -> "Partitions":
+        import dask
+
+        frame = self._select(task.wants())
+        if task.sequence is None:
+            frame = frame.repartition(npartitions=1)
+        else:
+            frame = frame.shuffle(on=self._frame.columns[self.find(task.sequence)], ignore_index=True)
+        self._parts = list(dask.persist(*frame.to_delayed()))
+        return self
+
+    def _map(self, task: Task, job: Job, parts: list[Any]) -> list[Any]:
+        import dask
+
+        work = dask.delayed(
+            _Work(task, self.spelling, job), name="tdkit-" + os.urandom(8).hex(), traverse=False
+        )
+        return [result for result in dask.compute(*map(work, parts)) if result is not None]
+
+    def total(self, task: Task, job: Job) -> Any:
+        first, *others = self._map(task, job, self._parts)
+        return sum(others, first)
+
+    def head(self, task: Task, rows: int) -> Sequences:
+        import dask
+
+        frames = []
+        for part in self._parts:
+            frames.append(dask.compute(part)[0])
+            if sum(map(len, frames)) >= rows:
+                break
+        return Sequences.sort(task, Frame(pd.concat(frames), self.spelling).read(task.wants()))
+
+
+class _Work:
+    """What a worker does with its partition."""
+
+    def __init__(self, task: Task, spelling: Spelling, job: Job) -> None:
+        self.task, self.spelling, self.job = task, spelling, job
+
+    def __call__(self, frame: Any) -> Any:
+        if not len(frame):
+            return None
+        columns = Frame(frame, self.spelling).read(self.task.wants())
+        return self.job(Sequences.sort(self.task, columns), None)[0]
+
+
+@contextmanager
+def open_table(table: Any, spelling: Spelling, expected: Iterable[str]) -> Iterator[Table]:
+    if isinstance(table, Table):
+        yield table
+    elif isinstance(table, str | os.PathLike):
+        from tdkit.tables import files
+
+        with files.opened(Path(table).expanduser(), spelling, expected) as file:
+            yield file
+    elif type(table).__module__.startswith("dask") and hasattr(table, "columns"):
+        yield Partitions(table, spelling)
+    else:
+        yield Frame(_with_index(table, expected), spelling)
+
+
+def _with_index(table: Any, expected: Iterable[str]) -> Any:
+    """The levels of a pandas index count as columns where they are asked for by name."""
+    if not isinstance(table, pd.DataFrame):
+        return table
+    levels = [name for name in expected if name in table.index.names and name not in table.columns]
+    return table.reset_index(levels) if levels else table
+
+
+def source_of(table: Any, task: Task, lags: int) -> Source:
+    if isinstance(table, Partitions):
+        return table.gather(task)
+    if not isinstance(table, Frame) and table.rows * len(task.wants()) > IN_MEMORY:
+        return Stream(table, task, lags)
+    return Loaded(Sequences.sort(task, table.read(task.wants())))

@@ -1,0 +1,161 @@
+"""A table made ready to learn from: its task, its census, its encoders and a sample to choose on."""
+
+import itertools
+import re
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property
+
+from tdkit.predictor.data import leaks
+from tdkit.predictor.data.censoring import Folds
+from tdkit.predictor.data.census import Census
+from tdkit.predictor.data.preprocessing import MOST_FEATURES, Encoder
+from tdkit.predictor.data.sequences import Sequences
+from tdkit.predictor.data.sources import Source
+from tdkit.predictor.data.steps import Steps, steps_of
+from tdkit.predictor.fitting.search import Search
+from tdkit.predictor.options import OTHERS, Options
+from tdkit.predictor.solvers import passes
+from tdkit.predictor.solvers.anchor import anchor
+from tdkit.predictor.task import Task
+from tdkit.tables.frames import Table
+
+MOST_LABELS = 50
+MOST_LEVELS = {"linear": 256, "trees": 16}  # with an indicator each
+SAMPLE = 150_000  # rows
+
+
+def with_features(task: Task, options: Options, table: Table) -> Task:
+    """Finds the columns. Their kinds are left for `with_kinds`."""
+    roles = {table.find(name): name for name in task.wants()}
+    names = [roles.get(table.find(name), name) for name in options.features if name != OTHERS]
+    known_at_the_row = {task.time} | ({task.column} if task.reward_timing == "with_row" else set())
+    if barred := [name for name in names if name in roles.values() and name not in known_at_the_row]:
+        why = "names the sequence" if barred[0] == task.sequence else "is part of the target"
+        raise ValueError(f"Column {barred[0]!r} {why}, so it cannot be among the features")
+    if OTHERS in options.features:
+        taken = {*roles, *map(table.find, names)}
+        unnamed = re.compile(r"\s*|Unnamed: \d+|__index_level_\d+__")  # a saved index
+        names += [
+            name for i, name in enumerate(table.names) if i not in taken and not unnamed.fullmatch(name)
+        ]
+    if len(names) > MOST_FEATURES:
+        raise ValueError(f"There are {len(names):,} features, and the limit is {MOST_FEATURES:,}")
+    labelled = {table.find(name) for name in options.categorical}
+    features = {name: "text" if table.find(name) in labelled else "any" for name in names}
+    return replace(
+        task, features=features, column_kind="text" if table.find(task.column) in labelled else "any"
+    )
+
+
+def with_kinds(sequences: Sequences) -> Task:
+    task, columns = sequences.task, sequences.columns
+    features = {name: columns[name].kind for name in task.features}
+    target = columns[task.column]
+    if task.target == "outcome" and target.kind == "date":
+        raise ValueError(f"The outcome {task.column!r} holds dates. For the time until an event, use time_to")
+    # Whether numbers are all 0 and 1 is for the census to say.
+    kind = "text" if target.kind == "text" else "number" if target.given().any() else task.column_kind
+    return replace(task, features=features, time_kind=columns[task.time].kind, column_kind=kind)
+
+
+class Study:
+    def __init__(self, source: Source, task: Task, options: Options, tick: Callable[[], None]) -> None:
+        self.source, self.options, self.tick = source, options, tick
+        head = source.head(task, SAMPLE)
+        if not len(head):
+            raise ValueError("The table has no rows")
+        task = with_kinds(head)
+        self.census: Census = source.total(task, passes.count)
+        self.task = _with_outcomes(task, self.census) if task.target == "outcome" else task
+        self._plain = Encoder.of(list(task.features), self.census, options.lags)
+
+    def check(self) -> None:
+        if fault := self.nothing_to_learn():
+            raise ValueError(fault)
+        # With a few outcomes, any column could match by chance.
+        if OTHERS in self.options.features and (
+            self.task.target != "outcome" or self.census.finished >= leaks.FEWEST
+        ):
+            leaks.refuse_leaks(self.sample, self.steps, trusted=self.options.features)
+
+    def nothing_to_learn(self) -> str:
+        task = self.task
+        if not task.discounted and not self.census.finished:
+            cause = {
+                "outcome": f"{task.done!r} is never true"
+                if task.done
+                else f"{task.column!r} is always empty",
+                "time_to": f"{task.column!r} is never true",
+                "reward": "the sum has no end. Mark true ends with done (--done), or lower gamma",
+            }[task.target]
+            return f"No sequence finishes, so an undiscounted target (gamma = 1) cannot be learned: {cause}"
+        if self.census.rows == self.census.unfinished:
+            return "Every sequence is a single unfinished row, so there is no step to learn from"
+        return ""
+
+    @cached_property
+    def sample(self) -> Sequences:
+        # Choosing takes time in proportion to the square of the width.
+        levels = sum(1 if part.width > MOST_LEVELS["linear"] else part.width for part in self._plain.parts)
+        width = (levels + 1) * (self.options.lags + 1) * max(len(self.task.classes), 1)
+        rows = int(min(max(4e8 / width**2, 5000), SAMPLE))
+        return self.source.head(self.task, rows).sample(rows, self.options.seed)
+
+    @cached_property
+    def steps(self) -> Steps:
+        return steps_of(self.sample)
+
+    def _encoder(self, model: str) -> Encoder:
+        encoder = self._plain
+        if encoder.wider_than(MOST_LEVELS[model]):
+            rows = self.source.head(self.task, 10 * SAMPLE)
+            encoder = encoder.narrowed(MOST_LEVELS[model], rows, steps_of(rows))
+        if (width := encoder.width * max(len(self.task.classes), 1)) > MOST_FEATURES:
+            raise ValueError(
+                f"The features, with their levels and lags, need {width:,} weights, and the limit is "
+                f"{MOST_FEATURES:,}. Use fewer features or lags"
+            )
+        return encoder
+
+    @cached_property
+    def encoder(self) -> Encoder:
+        return self._encoder("linear")
+
+    @cached_property
+    def encoders(self) -> dict[str, Encoder]:
+        """The features that each kind of model takes, the simplest kind first."""
+        model, encoders = self.options.model, {"plain": self.encoder}
+        if model == "auto" and self.encoder.width < (curved := self.encoder.curved(self.sample)).width <= 100:
+            encoders["curved"] = curved
+        if model != "linear":
+            narrower = isinstance(model, str) and self._plain.wider_than(MOST_LEVELS["trees"])
+            encoders["trees"] = self._encoder("trees") if narrower else self.encoder
+        return encoders
+
+    @cached_property
+    def search(self) -> Search | None:
+        """None if there are too few sequences to hold any out."""
+        folds, steps = Folds.of(self.sample), self.steps
+        if not folds.suffice(steps.known if self.task.discounted else steps.ends):
+            return None
+        x = self.encoder.matrix(self.sample)
+        views = {view: x if e is self.encoder else e.matrix(self.sample) for view, e in self.encoders.items()}
+        if self.task.discounted:
+            steps = replace(steps, anchor=anchor(steps, x))
+        return Search(self.task, self.options, views, steps, folds, self.tick, self.census.rows).run()
+
+
+def _with_outcomes(task: Task, census: Census) -> Task:
+    if task.column_kind != "text":
+        return replace(task, column_kind="boolean") if census.finished and census.outcomes <= {0, 1} else task
+    if len(census.outcomes) > MOST_LABELS:
+        raise ValueError(
+            f"The outcome {task.column!r} has {len(census.outcomes):,} different labels, and the limit is "
+            f"{MOST_LABELS}. Group the rare ones"
+        )
+    labels = sorted(census.outcomes, key=str.casefold)
+    for one, other in itertools.pairwise(labels):
+        if one.casefold() == other.casefold():
+            raise ValueError(f"The outcome {task.column!r} has both {one!r} and {other!r}. Spell it one way")
+    return replace(task, classes=tuple(sorted(census.outcomes)))

@@ -1,0 +1,112 @@
+"""A predictor as JSON and arrays. A user's regressor is stored by skops, which runs no code to load it."""
+
+import dataclasses
+import io
+import zipfile
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from tdkit.predictor.data.open_sequences import Memory, Tails
+from tdkit.predictor.data.preprocessing import MOST_FEATURES, Category, Encoder, Number
+from tdkit.predictor.fitting.fit import Fit
+from tdkit.predictor.solvers.fitted_td import Regressors
+from tdkit.predictor.solvers.least_squares import Linear
+from tdkit.predictor.task import Task
+from tdkit.regression.forest import Forest
+from tdkit.tables.columns import Column
+
+# These names, and those of their fields, are the file format.
+RECORDS = {
+    cls.__name__: cls
+    for cls in (Category, Column, Encoder, Fit, Forest, Linear, Memory, Number, Regressors, Tails, Task)
+}
+# Parts of scikit-learn's regressors that are only data, but that skops does not vouch for.
+PLAIN_DATA = (
+    "sklearn._loss.",
+    "sklearn.ensemble._hist_gradient_boosting.",
+    "sklearn.metrics._dist_metrics.",
+    "sklearn.neighbors._ball_tree.",
+    "sklearn.neighbors._kd_tree.",
+    "sklearn.neural_network._stochastic_optimizers.",
+    "sklearn.tree._tree.",
+)
+
+
+def content(parameters: dict[str, Any], state: Any) -> dict[str, Any]:
+    for name in ("features", "categorical", "missing", "names"):
+        if isinstance(parameters[name], Iterable) and not isinstance(parameters[name], str):
+            parameters[name] = list(parameters[name])
+    return {"parameters": _packed(parameters), "state": _packed(state)}
+
+
+def restored(content: dict[str, Any], trusted: Iterable[str]) -> tuple[dict[str, Any], Any]:
+    try:
+        parameters, state = (_unpacked(content[name], list(trusted)) for name in ("parameters", "state"))
+        fit = state if isinstance(state, Fit) else None
+        while fit:
+            if isinstance(fit.model, Forest):
+                fit.model.check(fit.encoder.width)
+            if fit.encoder.width > MOST_FEATURES or len(
+                fit.model.values(np.zeros((fit.encoder.width, 1)))
+            ) != max(len(fit.task.classes), 1):
+                raise ValueError("its model does not match its task")
+            fit = fit.partner
+        return parameters, state
+    except (AttributeError, LookupError, TypeError, ValueError, zipfile.BadZipFile) as error:
+        raise ValueError(f"This predictor cannot be loaded: {error}") from None
+
+
+def _packed(value: Any) -> Any:
+    if type(value) in RECORDS.values():
+        names = (
+            value._fields
+            if isinstance(value, Column)
+            else [field.name for field in dataclasses.fields(value)]
+        )
+        return {type(value).__name__: {name: _packed(getattr(value, name)) for name in names}}
+    if isinstance(value, dict):  # its keys are the user's words, so they are kept from being read as ours
+        return {"dict": [[key, _packed(item)] for key, item in value.items()]}
+    if isinstance(value, np.ndarray) and value.dtype == object:
+        return {"labels": value.tolist()}
+    if isinstance(value, tuple):
+        return {"tuple": list(map(_packed, value))}
+    if isinstance(value, list):
+        return list(map(_packed, value))
+    if hasattr(value, "get_params"):
+        import skops.io
+
+        return {"skops": np.frombuffer(skops.io.dumps(value), np.uint8)}
+    return value
+
+
+def _unpacked(value: Any, trusted: list[str]) -> Any:
+    if isinstance(value, list):
+        return [_unpacked(item, trusted) for item in value]
+    if not isinstance(value, dict):
+        return value
+    ((tag, body),) = value.items()
+    if tag == "dict":
+        return {key: _unpacked(item, trusted) for key, item in body}
+    if tag == "labels":
+        return np.array(body, object)
+    if tag == "tuple":
+        return tuple(_unpacked(body, trusted))
+    if tag == "skops":
+        return _regressor(body.tobytes(), trusted)
+    return RECORDS[tag](**{name: _unpacked(item, trusted) for name, item in body.items()})
+
+
+def _regressor(data: bytes, trusted: list[str]) -> Any:
+    import skops.io
+
+    with zipfile.ZipFile(io.BytesIO(data)) as archive:
+        if sum(member.file_size for member in archive.infolist()) > len(data):
+            raise ValueError("its regressor claims more data than it holds")
+    needed = skops.io.get_untrusted_types(data=data)
+    if unknown := [name for name in needed if name not in trusted and not name.startswith(PLAIN_DATA)]:
+        raise ValueError(
+            f"its regressor is made of types that may run code. If you trust them, pass trusted={unknown}"
+        )
+    return skops.io.loads(data, trusted=needed)

@@ -1,0 +1,122 @@
+"""Fitted TD(λ): regress on the λ-returns of the current predictions, and repeat."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from tdkit.core.arrays import Bools, Floats
+from tdkit.planning.least_squares import solve_fixed_point
+from tdkit.predictor.data.steps import Steps
+from tdkit.predictor.options import Options
+from tdkit.predictor.solvers import least_squares
+from tdkit.predictor.solvers.anchor import anchored
+from tdkit.predictor.task import Task
+from tdkit.regression.forest import Boosting, Data
+
+BANDS = 12
+
+
+@dataclass(frozen=True)
+class Regressors:
+    """Fitted copies of the user's regressor, one for each output."""
+
+    copies: list[Any]
+
+    def values(self, x: Floats) -> Floats:
+        return np.array([np.ravel(copy.predict(_without_constant(x))) for copy in self.copies], float)
+
+
+@dataclass(frozen=True)
+class Regression:
+    """How to fit the user's regressor."""
+
+    regressor: Any
+    seed: int
+
+    def stopped(self, models: list[Regressors]) -> tuple["Regression", list[Regressors]]:
+        return self, models
+
+    def on_more(self, times: float) -> "Regression":
+        return self
+
+    def fit(self, data: Data, held_out: Data | None = None) -> Regressors:
+        from sklearn.base import clone
+
+        x, targets = data
+        unseeded = [
+            k for k, v in self.regressor.get_params().items() if k.endswith("random_state") and v is None
+        ]
+        copies = [clone(self.regressor).set_params(**dict.fromkeys(unseeded, self.seed)) for _ in targets]
+        for copy, target in zip(copies, targets, strict=True):
+            copy.fit(_without_constant(x), target)
+        return Regressors(copies)
+
+
+def _without_constant(x: Floats) -> Floats:
+    return x[1:].T if len(x) > 1 else x.T
+
+
+def feasible(task: Task, values: Floats) -> Floats:
+    """Chances lie from 0 to 1, and the time until an event is not negative."""
+    if task.classes:
+        values = np.clip(values, 1e-12, 1)
+        return np.asarray(values / values.sum(axis=0))
+    if task.probabilities:
+        return np.clip(values, 0, 1)
+    return np.maximum(values, 0) if task.target == "time_to" else values
+
+
+def recipe_for(task: Task, options: Options, steps: Steps) -> Boosting | Regression:
+    if not isinstance(options.model, str):
+        return Regression(options.model, options.seed)
+    if task.probabilities:
+        return Boosting("softmax" if task.classes else "logistic", options.seed)
+    # On heavy-tailed amounts, squared error chases the few large ones.
+    amounts = steps.rewards[0, steps.ends if task.target == "outcome" else steps.known]
+    skewed = task.target != "time_to" and amounts.min() >= 0 and amounts.std() > 1.5 * amounts.mean()
+    return Boosting("log" if skewed else "identity", options.seed)
+
+
+def next_targets(task: Task, steps: Steps, values: Floats, lam: float, training: Bools) -> Floats:
+    """What the next regression is fitted to."""
+    if steps.anchor is None:
+        values = values + _corrections(steps, values, lam, training)
+    targets = steps.returns(anchored(steps, feasible(task, values)), lam)
+    return np.maximum(targets, 0) if steps.rewards.min() >= 0 else targets
+
+
+def _corrections(steps: Steps, values: Floats, lam: float, training: Bools) -> Floats:
+    """A round of regression moves information only 1 / (1 - γλ) steps, so a long horizon would take hundreds.
+
+    This moves it all the way at a coarse level. Rows are put into bands by their value, and LSTD solves for
+    the shift of each band at which its TD errors sum to zero. Being an average, that cannot extrapolate.
+    """
+    errors, out = steps.errors(values, lam), np.empty_like(values)
+    excess = steps.excess(lam)
+    for value, error, shift in zip(values, errors, out, strict=True):
+        bands = np.searchsorted(np.quantile(value, np.arange(1, BANDS) / BANDS), value)
+        a, b, carry = np.zeros((BANDS, BANDS)), np.zeros(BANDS), np.zeros(BANDS)
+        for start in range(0, len(bands), 2**14):
+            rows = slice(start, start + 2**14)
+            x = (bands[rows] == np.arange(BANDS)[:, None]) * training[rows].astype(float)
+            z, u = least_squares.traces(x, steps, lam, rows, carry)
+            a += (u - excess * steps.ends[rows] * z) @ x.T
+            b += z @ error[rows]
+        shift[:] = solve_fixed_point(a, b, 1.0)[bands]
+    return out
+
+
+def converged(
+    recipe: Any, task: Task, x: Floats, steps: Steps, values: Floats, lam: float, rounds: int
+) -> Any:
+    """Up to `rounds` rounds on the same rows, starting from `values`."""
+    everywhere = np.ones(x.shape[1], bool)
+    targets = next_targets(task, steps, values, lam, everywhere)
+    for left in reversed(range(rounds)):
+        model = recipe.fit((x[:, steps.taught], targets[:, steps.taught]))
+        if left:
+            before, targets = targets, next_targets(task, steps, model.values(x), lam, everywhere)
+            if np.abs(targets - before).mean() <= 1e-3 * targets.std():
+                break
+    return model

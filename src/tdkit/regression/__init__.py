@@ -1,0 +1,1 @@
+"""Supervised models that the TD solvers fit their targets with."""
