@@ -17,36 +17,37 @@ def load(path: PathLike, **code: Any) -> Any:
         from tdkit.experiments.sweep import api
 
         return api.load(path)
-    kind, content = storage.read(path)
+    saved = storage.read(path)
     try:
-        if kind == "predictor":
+        if saved.kind == "predictor":
             from tdkit.predictor.estimator import TDPredictor
 
-            return TDPredictor.restore(content, **code)
-        if kind == "learner":
-            return _learner(path, content, {name: value for name, value in code.items() if value is not None})
+            return TDPredictor.restore(saved.content, **code)
+        if saved.kind == "learner":
+            return _learner(path, saved, {name: value for name, value in code.items() if value is not None})
     except (LookupError, AttributeError, OverflowError, TypeError) as error:
         if code and isinstance(error, TypeError):  # the caller's arguments are the likelier cause
             raise
         raise ValueError(f"{path} is damaged: {error!r}") from None
-    raise ValueError(f"{path} holds a {kind!r}, which this version of tdkit cannot open")
+    raise ValueError(f"{path} holds a {saved.kind!r}, which this version of tdkit cannot open")
 
 
-def _learner(path: PathLike, content: dict[str, Any], code: dict[str, Any]) -> Any:
+def _learner(path: PathLike, saved: storage.Saved, code: dict[str, Any]) -> Any:
     from tdkit.methods import classes
 
-    name, needs = content["class"], content["needs"]
+    name, needs = saved.content["class"], saved.content["needs"]
     if missing := [need for need in needs if need not in code]:
         arguments = ", ".join(f"{need}=..." for need in missing)
         raise ValueError(
             f"{path} holds a {name} that was made with code, and code is never saved. "
             f"Pass it again: td.load(path, {arguments})."
         )
-    for extra in code.keys() - {*needs, "env", "cls", "features", "policy", "behavior", "network", "device"}:
+    if unknown := code.keys() - {*needs, "env", "cls", "features", "policy", "behavior", "network", "device"}:
+        extra = min(unknown)
         raise TypeError(f"td.load has no argument {extra!r}.{checks.suggestion(extra, needs)}")
     cls = code.pop("cls", None) or classes().get(name)
     if cls is None:
         raise ValueError(f"{path} holds a {name}, which this version of tdkit does not have")
     if getattr(cls, "__name__", None) != name:
         raise ValueError(f"{path} holds a {name}, so cls must be that class, not {checks.show.repr(cls)}")
-    return cls.restore(content, **code)
+    return cls.restore(saved, **code)

@@ -7,7 +7,7 @@ import pytest
 
 from tdkit.core.arrays import Floats
 from tdkit.core.compiler import Part, Scratch, inline, kernel, variants, vectorised
-from tdkit.core.compiler.parts import state
+from tdkit.core.compiler.state import get_state
 from tdkit.core.random import Random
 
 total = variants(lambda x: float(x), lambda x: x[0] + x[1])
@@ -81,7 +81,7 @@ def test_copies_are_independent_and_keep_sharing(clone):
 
 
 def test_state_leaves_out_constants_and_scratch():
-    assert list(state(make_pair().first)) == ["table", "calls", "used"]
+    assert list(get_state(make_pair().first)) == ["table", "calls", "used"]
 
 
 def test_a_class_defined_again_gets_its_own_code():

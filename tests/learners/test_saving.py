@@ -109,7 +109,7 @@ def test_a_forged_file_cannot_make_kernels_index_out_of_range(make, path):
     agent = make()
     agent.learn(steps=3)
     agent.save(path)
-    kind, content = storage.read(path)
+    kind, content, _ = storage.read(path)
     for place in range(len(list(leaves(content)))):
         for change in (
             lambda x: x + 1000,

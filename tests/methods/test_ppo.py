@@ -347,7 +347,7 @@ def test_bad_calls_are_refused():
 def test_a_damaged_file_is_refused(damage, tmp_path):
     agent, path = td.PPO("FrozenLake-v1", **SMALL), tmp_path / "agent.td"
     agent.learn(steps=20), agent.save(path)
-    kind, content = storage.read(path)
+    kind, content, _ = storage.read(path)
     damage(content["state"])
     storage.write(path, kind, content)
     with pytest.raises(ValueError, match=r"saved|damaged"):

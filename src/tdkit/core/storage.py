@@ -8,14 +8,14 @@ import io
 import json
 import zipfile
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
+from tdkit.core import checks, migrations
 from tdkit.core.arrays import Array
 from tdkit.core.files import PathLike, replacing
 
-VERSION = 1
 MANIFEST = "tdkit.json"
 
 
@@ -24,6 +24,8 @@ class Saved(NamedTuple):
 
     kind: str
     content: dict[str, Any]
+    version: int
+    """Of the format that it was written in. `put_state` needs it, to migrate the fields of parts."""
 
 
 def write(path: PathLike, kind: str, content: dict[str, Any]) -> None:
@@ -42,7 +44,7 @@ def write(path: PathLike, kind: str, content: dict[str, Any]) -> None:
     body = json.dumps([kind, content], default=set_aside)
     kind, content = json.loads(body)
     manifest = {
-        "version": VERSION,
+        "version": migrations.VERSION,
         "sha256": _digest(kind, content, arrays),
         "kind": kind,
         "content": content,
@@ -55,29 +57,39 @@ def write(path: PathLike, kind: str, content: dict[str, Any]) -> None:
 
 
 def read(path: PathLike) -> Saved:
+    """A file of this or any earlier version, with its content brought up to date."""
     with Path(path).expanduser().open("rb") as file:
         try:
-            with zipfile.ZipFile(file) as archive:
-                members = archive.infolist()
-                if sum(member.file_size for member in members) > Path(file.name).stat().st_size:
-                    raise ValueError("it is compressed, or claims more data than it holds")
-                manifest = json.loads(archive.read(MANIFEST))
-                if manifest["version"] != VERSION:
-                    raise ValueError(
-                        f"it has format version {manifest['version']}, and this tdkit reads {VERSION}; "
-                        "if a newer tdkit saved it, upgrade"
-                    )
-                arrays = [_array(archive.read(f"{number}.npy")) for number in range(len(members) - 1)]
-            kind, content = manifest["kind"], manifest["content"]
-            if manifest["sha256"] != _digest(kind, content, arrays):
-                raise ValueError("its checksum does not match")
-
-            def put_back(node: dict[str, Any]) -> Any:
-                return arrays[node["$array"]] if node.keys() == {"$array"} else node
-
-            return Saved(kind, json.loads(json.dumps(content), object_hook=put_back))
+            saved = _verified(file)
+            for step in migrations.since(saved.version):
+                if isinstance(step, migrations.Rewritten) and step.kind == saved.kind:
+                    step.edit(saved.content)
         except Exception as error:  # zipfile, json and NumPy raise a dozen types between them
             raise ValueError(f"{path} is damaged or is not a tdkit file: {error}") from None
+    if saved.version > migrations.VERSION:
+        raise ValueError(
+            f"{path} was saved by a newer tdkit, in format version {saved.version}. This one reads up to "
+            f"version {migrations.VERSION}: upgrade tdkit to open it."
+        )
+    return saved
+
+
+def _verified(file: BinaryIO) -> Saved:
+    with zipfile.ZipFile(file) as archive:
+        members = archive.infolist()
+        if sum(member.file_size for member in members) > Path(file.name).stat().st_size:
+            raise ValueError("it is compressed, or claims more data than it holds")
+        manifest = json.loads(archive.read(MANIFEST))
+        arrays = [_array(archive.read(f"{number}.npy")) for number in range(len(members) - 1)]
+    kind, content = manifest["kind"], manifest["content"]
+    if manifest["sha256"] != _digest(kind, content, arrays):
+        raise ValueError("its checksum does not match")
+
+    def put_back(node: dict[str, Any]) -> Any:
+        return arrays[node["$array"]] if node.keys() == {"$array"} else node
+
+    version = checks.integer("its version", manifest["version"], 1)
+    return Saved(kind, json.loads(json.dumps(content), object_hook=put_back), version)
 
 
 def _array(data: bytes) -> Array:

@@ -1,9 +1,8 @@
 """Registers tdkit's environments with Gymnasium, by name, so that none of their code is imported yet."""
 
-import sys
-from importlib.machinery import ModuleSpec
-from importlib.util import find_spec
 from typing import Any
+
+import gymnasium
 
 _GRID = "gridworld:Gridworld"
 _WINDY = ["." * 10] * 3 + ["S......G.."] + ["." * 10] * 3
@@ -33,47 +32,6 @@ _ENVIRONMENTS: dict[str, tuple[str, dict[str, Any]]] = {
 
 
 def register() -> None:
-    """Now, if Gymnasium is loaded, and otherwise as soon as it is: it takes a third of a second to import."""
-    if "gymnasium" in sys.modules:
-        _add_ids()
-    else:
-        sys.meta_path.insert(0, _Waiter())
-
-
-class _Waiter:
-    """An import hook that leaves the finding and loading of Gymnasium to Python, and then adds the ids."""
-
-    _finding = False
-
-    def find_spec(self, name: str, *_: Any, **__: Any) -> ModuleSpec | None:
-        if name != "gymnasium" or self._finding:
-            return None
-        self._finding = True
-        try:
-            spec = find_spec(name)
-        finally:
-            self._finding = False
-        if spec is not None:
-            spec.loader = _Loader(spec.loader)  # type: ignore[assignment]
-        return spec
-
-
-class _Loader:
-    def __init__(self, loader: Any) -> None:
-        self._loader = loader
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._loader, name)
-
-    def exec_module(self, module: Any) -> None:
-        module.__loader__ = module.__spec__.loader = self._loader
-        self._loader.exec_module(module)
-        _add_ids()
-
-
-def _add_ids() -> None:
-    import gymnasium
-
     for name, (home, options) in _ENVIRONMENTS.items():
         if (id := f"tdkit/{name}-v0") not in gymnasium.registry:
             gymnasium.register(id, f"tdkit.envs.{home}", kwargs=options)

@@ -12,6 +12,9 @@ from gymnasium import spaces
 from tdkit.core import checks
 from tdkit.core.arrays import Array, Bools, Floats, Ints
 
+UNBOUNDED = 1e30
+"""A bound beyond this is no bound: some spaces give float32's largest number in place of infinity."""
+
 
 @dataclass(frozen=True)
 class Spaces:

@@ -9,6 +9,7 @@ import numpy as np
 
 from tdkit.core.arrays import check_fits
 from tdkit.core.compiler.parts import describe
+from tdkit.core.origin import is_built_in
 from tdkit.core.progress import Pace, Progress
 from tdkit.core.random import Random
 from tdkit.engine.agent import FAULTY, NO_LIMIT, OVER, Agent
@@ -72,7 +73,7 @@ def make_world(problem: Problem, random: Random, compiled: bool, exploring_start
             raise ValueError(f"exploring_starts must set the state, which {problem.name} does not allow")
         return GymWorld(problem, random)
     masking = Masks() if problem.masked else NoMasks()
-    if type(twin).__module__.startswith("tdkit."):
+    if is_built_in(type(twin)):
         return World(twin, random, masking, exploring_starts)
     first = problem.twin().reset(Random())  # type: ignore[union-attr]
     if describe(first) != describe(space.blank()):

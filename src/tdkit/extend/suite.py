@@ -90,9 +90,7 @@ def resume_is_exact(make: Make) -> None:
     code = {name: value for name, value in first.options.items() if name in ("features", "network")}
     with tempfile.TemporaryDirectory() as folder:
         first.save(Path(folder, "agent.td"))
-        copies = {
-            "load": first.restore(storage.read(Path(folder, "agent.td")).content, **copy.deepcopy(code))
-        }
+        copies = {"load": first.restore(storage.read(Path(folder, "agent.td")), **copy.deepcopy(code))}
     copies["deepcopy"] = copy.deepcopy(first)
     returns = first.learn(steps=STEPS).returns
     for way, agent in copies.items():

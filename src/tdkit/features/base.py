@@ -7,7 +7,7 @@ import numpy as np
 from tdkit.core import checks
 from tdkit.core.arrays import Array, Bools, Floats, zeros
 from tdkit.envs.problem import Problem
-from tdkit.envs.spaces import Finite, Opaque, Vector
+from tdkit.envs.spaces import UNBOUNDED, Finite, Opaque, Vector
 from tdkit.features.encoders import Encoder, Unravelled
 
 
@@ -73,7 +73,7 @@ class Features:
             np.array(default, float) if given is None else per_axis(name, given, len(space.low))
             for name, given, default in zip(("low", "high"), (low, high), defaults, strict=True)
         )
-        unbounded = np.flatnonzero(np.maximum(abs(low), abs(high)) > 1e30)  # some spaces say 3.4e38 for inf
+        unbounded = np.flatnonzero(np.maximum(abs(low), abs(high)) > UNBOUNDED)
         if len(unbounded):
             name = type(self).__name__
             raise ValueError(

@@ -9,8 +9,9 @@ import numpy as np
 from tdkit.core import checks
 from tdkit.core.arrays import Floats
 from tdkit.core.compiler import parts
-from tdkit.core.compiler.state import put_state
+from tdkit.core.compiler.state import get_state, has_fields_of, put_state, state_fields
 from tdkit.core.errors import DivergenceError
+from tdkit.core.migrations import VERSION
 from tdkit.core.options import option, single
 from tdkit.core.progress import Progress
 from tdkit.core.random import Random
@@ -271,7 +272,7 @@ class Learner(Method):
         try:
             read_log(given, self.problem, self._kit.reader)
         except ValueError as cause:
-            self._resume(before)
+            self._resume(before, VERSION)
             raise cause from None
 
     def _open_stepped(self) -> None:
@@ -307,8 +308,8 @@ class Learner(Method):
     def _rebuild(self, name: str, options: dict[str, Any]) -> None:
         kit = self._make_kit(options)
         agent = self._assemble(kit)
-        old, new = parts.state(self._agent), parts.state(agent)
-        for key, part, field in parts.state_fields(agent):
+        old, new = get_state(self._agent), get_state(agent)
+        for key, part, field in state_fields(agent):
             if key in old:
                 setattr(part, field, old[key])
         if type(agent.rule.weights) is not type(self._agent.rule.weights):
@@ -325,24 +326,24 @@ class Learner(Method):
         world = vars(self).get("_world")
         lost = self._way == DRIVEN and not isinstance(world, World)  # a Python environment is not saved
         return {
-            "agent": parts.state(self._agent),
-            "random": parts.state(self._random),
-            "twin": parts.state(world.twin) if isinstance(world, World) else None,
+            "agent": get_state(self._agent),
+            "random": get_state(self._random),
+            "twin": get_state(world.twin) if isinstance(world, World) else None,
             "way": None if lost else self._way,
             "waiting": self._replayer.waiting,
         }
 
-    def _resume(self, state: dict[str, Any]) -> None:
-        put_state(self._agent, state["agent"])
-        put_state(self._random, state["random"])
+    def _resume(self, state: dict[str, Any], version: int) -> None:
+        put_state(self._agent, state["agent"], version)
+        put_state(self._random, state["random"], version)
         self._way = state["way"]
         self.__dict__ = self.__getstate__()
         if self._way == STEPPED and self._agent.action < 0:
             raise ValueError("The saved state is damaged: its open episode has no action")
         if self._way == DRIVEN and state["twin"] is not None:
             world = self._world if self.problem.twin() else None
-            if isinstance(world, World) and parts.state(world.twin).keys() == state["twin"].keys():
-                put_state(world.twin, state["twin"])
+            if isinstance(world, World) and has_fields_of(world.twin, state["twin"], version):
+                put_state(world.twin, state["twin"], version)
             else:
                 self._way = None
         self._replayer.waiting = state["waiting"] and checked_row(

@@ -139,8 +139,8 @@ class WithNetwork(Readable):
 
         return super()._state() | {"tensors": [to_array(tensor) for tensor in tensors]}
 
-    def _resume(self, state: dict[str, Any]) -> None:
-        super()._resume(state)
+    def _resume(self, state: dict[str, Any], version: int) -> None:
+        super()._resume(state, version)
         if tensors := self._tensors():
             from tdkit.neural.modules import put_arrays
 

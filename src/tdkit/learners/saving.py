@@ -9,6 +9,7 @@ from tdkit import features, schedules
 from tdkit.core import storage
 from tdkit.core.files import PathLike
 from tdkit.core.options import Configured
+from tdkit.core.origin import is_built_in
 
 KIND = "learner"
 _DESCRIPTIONS = {name: getattr(home, name) for home in (features, schedules) for name in home.__all__}
@@ -24,16 +25,20 @@ class Saveable(Configured):
             except TypeError:
                 needs.append(name)
         subject = self._subject()
-        needs += ["env"] * (subject["problem"] is None) + ["cls"] * (not cls.__module__.startswith("tdkit."))
+        if subject["problem"] is None:
+            needs.append("env")
+        if not is_built_in(cls):
+            needs.append("cls")
         content = {"class": cls.__name__, "options": options, "needs": needs, "subject": subject}
         storage.write(path, KIND, content | {"state": self._state()})
 
     @classmethod
-    def restore(cls, content: dict[str, Any], env: Any = None, **code: Any) -> Self:
+    def restore(cls, saved: storage.Saved, env: Any = None, **code: Any) -> Self:
         """What `td.load` calls."""
+        content = saved.content
         options = {name: _revived(value) for name, value in content["options"].items()}
         restored = cls._remake(content["subject"], env, options | code)
-        restored._resume(content["state"])
+        restored._resume(content["state"], saved.version)
         return restored
 
     def _subject(self) -> dict[str, Any]:
@@ -47,7 +52,7 @@ class Saveable(Configured):
     def _state(self) -> dict[str, Any]:
         raise NotImplementedError
 
-    def _resume(self, state: dict[str, Any]) -> None:
+    def _resume(self, state: dict[str, Any], version: int) -> None:
         raise NotImplementedError
 
 

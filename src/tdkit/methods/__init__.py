@@ -1,4 +1,4 @@
-"""One method a file. A new file's class joins `td`, the command line, sweeps and saving by itself."""
+"""One method a file. A new file's class joins the command line, sweeps and saving by itself."""
 
 import pkgutil
 import re

@@ -8,9 +8,9 @@ import torch
 from torch import Tensor
 
 from tdkit.core import checks
-from tdkit.core.compiler import parts
-from tdkit.core.compiler.state import put_state
+from tdkit.core.compiler.state import get_state, put_state
 from tdkit.core.errors import DivergenceError
+from tdkit.core.migrations import VERSION
 from tdkit.neural import traces
 from tdkit.neural.bounded import Bounded
 
@@ -103,11 +103,11 @@ class TDLambda(torch.optim.Optimizer):
         return w, gradients, [self.state[parameter]["trace"] for parameter in w]
 
     def state_dict(self) -> dict[str, Any]:
-        return super().state_dict() | {"bound": parts.state(self._bound)}
+        return super().state_dict() | {"bound": get_state(self._bound), "version": VERSION}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         super().load_state_dict(state_dict)
-        put_state(self._bound, state_dict["bound"])
+        put_state(self._bound, state_dict["bound"], state_dict.get("version", 1))
 
     def __getstate__(self) -> dict[str, Any]:
         return super().__getstate__() | {"_bound": self._bound}

@@ -17,11 +17,21 @@ from tdkit.predictor.task import Task
 from tdkit.regression.forest import Forest
 from tdkit.tables.columns import Column
 
-# These names, and those of their fields, are the file format.
+# These tags, and the names of the records' fields, are the file format. A class may be renamed freely.
 RECORDS = {
-    cls.__name__: cls
-    for cls in (Category, Column, Encoder, Fit, Forest, Linear, Memory, Number, Regressors, Tails, Task)
+    "Category": Category,
+    "Column": Column,
+    "Encoder": Encoder,
+    "Fit": Fit,
+    "Forest": Forest,
+    "Linear": Linear,
+    "Memory": Memory,
+    "Number": Number,
+    "Regressors": Regressors,
+    "Tails": Tails,
+    "Task": Task,
 }
+_TAGS = {record: tag for tag, record in RECORDS.items()}
 # Parts of scikit-learn's regressors that are only data, but that skops does not vouch for.
 PLAIN_DATA = (
     "sklearn._loss.",
@@ -59,13 +69,13 @@ def restored(content: dict[str, Any], trusted: Iterable[str]) -> tuple[dict[str,
 
 
 def _packed(value: Any) -> Any:
-    if type(value) in RECORDS.values():
+    if type(value) in _TAGS:
         names = (
             value._fields
             if isinstance(value, Column)
             else [field.name for field in dataclasses.fields(value)]
         )
-        return {type(value).__name__: {name: _packed(getattr(value, name)) for name in names}}
+        return {_TAGS[type(value)]: {name: _packed(getattr(value, name)) for name in names}}
     if isinstance(value, dict):  # its keys are the user's words, so they are kept from being read as ours
         return {"dict": [[key, _packed(item)] for key, item in value.items()]}
     if isinstance(value, np.ndarray) and value.dtype == object:

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from tdkit.core import checks
 from tdkit.core.files import PathLike
 from tdkit.envs.problem import Problem
-from tdkit.envs.spaces import Finite, Vector
+from tdkit.envs.spaces import UNBOUNDED, Finite, Vector
 from tdkit.experience.history import History
 from tdkit.learners.assess import Standing, assess, exact_values
 from tdkit.learners.method import Method
@@ -103,7 +103,7 @@ def _surface(agent: Any, space: Vector) -> list[Panel]:
         np.broadcast_to(ours if given is None else given, 2)
         for given, ours in ((low, space.low), (high, space.high))
     )
-    if not np.abs([low, high]).max() < 1e30:
+    if not np.abs([low, high]).max() < UNBOUNDED:
         return []
     first, second = np.linspace(low, high, 120).T
     points = np.stack(np.meshgrid(first, second), axis=-1).reshape(-1, 2)

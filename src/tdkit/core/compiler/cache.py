@@ -14,12 +14,16 @@ from tdkit.core.files import replacing
 
 PACKAGE = Path(__file__).parents[2]
 IN_PACKAGE = PACKAGE / "__pycache__" / "kernels"
+UNREACHED = ("cli", "datasets", "experiments/published", "reports", "tables")
+"""Folders that no kernel uses, so that editing them recompiles nothing."""
 
 
 def _sources() -> str:
     digest = hashlib.sha256()
+    left_out = tuple(str(PACKAGE / folder) + os.sep for folder in UNREACHED)
     for path in sorted(PACKAGE.rglob("*.py")):
-        digest.update(path.read_bytes())
+        if not str(path).startswith(left_out):
+            digest.update(path.read_bytes())
     return digest.hexdigest()[:16]
 
 

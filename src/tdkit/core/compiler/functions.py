@@ -12,6 +12,7 @@ import numpy as np
 from tdkit.core.arrays import Array
 from tdkit.core.compiler import cache
 from tdkit.core.compiler.parts import Layout, Part, describe
+from tdkit.core.origin import is_built_in
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -80,7 +81,7 @@ class Kernel(Inline[P, R]):
                 from tdkit.core.compiler import backend
 
                 # We cannot tell when a user's code changes, so it is never read from the disk.
-                ours = self.__module__.startswith("tdkit.") and all(layout.ours for layout in layouts)
+                ours = is_built_in(self) and all(layout.ours for layout in layouts)
                 store = cache.default() if ours else None
                 self._entries[signature] = backend.entry_point(self.function, signature, store)
         return self._entries[signature]

@@ -22,6 +22,7 @@ from numba.np import arrayobj, numpy_support
 
 from tdkit.core.compiler.functions import Inline, copy_memory, flat, rarely
 from tdkit.core.compiler.parts import Layout, Shape
+from tdkit.core.origin import is_built_in
 
 WORD = ir.IntType(64)
 SCALARS = {int: types.int64, float: types.float64, bool: types.boolean, type(None): types.none}
@@ -51,7 +52,7 @@ def _flags(function: Callable[..., Any]) -> Any:
     flags.nrt = False  # reference counting costs a factor of ten; without it, nothing can be allocated
     flags.error_model = "numpy"  # division by zero gives inf, which the callers report
     flags.no_cfunc_wrapper = True
-    flags.boundscheck = not str(function.__module__).startswith("tdkit.")  # a user's slip is an IndexError
+    flags.boundscheck = not is_built_in(function)  # a user's slip is an IndexError
     reorder = {"reassoc", "contract"} if getattr(function, "reorder_sums", False) else False
     flags.fastmath = cpu_options.FastMathOptions(reorder)
     return flags

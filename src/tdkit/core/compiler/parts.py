@@ -9,6 +9,7 @@ from typing import Annotated, Any, ClassVar, NamedTuple, Self, TypeAlias, datacl
 import numpy as np
 
 from tdkit.core.arrays import Array
+from tdkit.core.origin import is_built_in
 
 Scratch: TypeAlias = Annotated[Array, "scratch"]
 """Annotates an array that holds nothing between calls, and so is not saved."""
@@ -48,9 +49,7 @@ class Layout:
             codes += "d" if field.scalar is float else "q" * (1 + getattr(member, "dimensions", 0))
         self.pack = struct.Struct(f"{_LINE}x{codes}{_LINE}x").pack
         self.compilable: bool = all(getattr(member, "compilable", member is not object) for member in members)
-        self.ours: bool = cls.__module__.startswith("tdkit.") and all(
-            getattr(m, "ours", True) for m in members
-        )
+        self.ours: bool = is_built_in(cls) and all(getattr(m, "ours", True) for m in members)
 
     def __repr__(self) -> str:
         return f"{self.cls.__module__}.{self.cls.__qualname__}{list(self.members)}"
@@ -94,6 +93,8 @@ class Part:
 
     unrolled: ClassVar[tuple[str, ...]] = ()
     """Arrays whose last dimension, if small, is compiled in. Loops over it then cost nothing to set up."""
+    growing: ClassVar[tuple[str, ...]] = ()
+    """Arrays whose first dimension grows with use, and so may be saved at any length."""
 
     _fields: ClassVar[tuple[Field, ...]] = ()
     _names: ClassVar[dict[str, Field]] = {}
@@ -212,16 +213,3 @@ def walk(part: Part, path: str = "", seen: set[int] | None = None) -> Iterator[t
         child = getattr(part, field.name)
         if field.saved and isinstance(child, Part) and id(child) not in seen:
             yield from walk(child, f"{path}{field.name}.", seen)
-
-
-def state_fields(root: Part) -> Iterator[tuple[str, Part, str]]:
-    """The full name, owner and field name of every scalar and array of state."""
-    for path, part in walk(root):
-        for field in part._fields:
-            if field.saved and (field.scalar or isinstance(getattr(part, field.name), np.ndarray)):
-                yield path + field.name, part, field.name
-
-
-def state(root: Part) -> dict[str, Any]:
-    """Every scalar and array of state, by its full name. The arrays are not copies."""
-    return {key: getattr(part, name) for key, part, name in state_fields(root)}

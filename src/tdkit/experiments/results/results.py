@@ -299,6 +299,7 @@ class Results:
 
 
 def _drawing() -> Any:
+    from tdkit.experiments.results import plots
 
     return plots
 

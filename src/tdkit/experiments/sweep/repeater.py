@@ -12,6 +12,7 @@ from tdkit.core.compiler import Part, kernel
 from tdkit.core.compiler.parts import walk
 from tdkit.core.compiler.snapshots import Snapshot, restore
 from tdkit.core.errors import DivergenceError
+from tdkit.core.origin import is_built_in
 from tdkit.core.progress import CHUNK, Pace
 from tdkit.engine.agent import CHOICES, DIVERGED, ENVIRONMENT, NO_LIMIT, RULE, Agent
 from tdkit.engine.loop import Journal, World, interact
@@ -89,9 +90,7 @@ def repeatable(learner: Method, measured: bool) -> bool:
         return False
     # What a user's rule does in Python may be beyond a snapshot's reach.
     duties = [] if agent._layout.ours else [getattr(part, "attend", repeat) for _, part in walk(agent)]
-    return all(duty.__module__.startswith("tdkit.") for duty in duties) and not (
-        measured and learner._refresher()
-    )
+    return all(is_built_in(duty) for duty in duties) and not (measured and learner._refresher())
 
 
 class Repeater:

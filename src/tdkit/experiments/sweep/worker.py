@@ -16,7 +16,8 @@ from gymnasium.envs.registration import EnvSpec, load_env_creator
 
 from tdkit.core import checks
 from tdkit.core.arrays import Ints
-from tdkit.core.compiler.parts import state
+from tdkit.core.compiler.state import get_state
+from tdkit.core.origin import is_built_in
 from tdkit.engine.agent import NO_LIMIT
 from tdkit.envs.problem import Problem
 from tdkit.envs.spaces import Spaces
@@ -142,7 +143,7 @@ class Task:
                 raise
             compiled &= repeater is not None
             if repeater and room > 0 and number < _KEPT_LEARNERS:
-                room -= sum(getattr(value, "nbytes", 0) for value in state(repeater.agent).values())
+                room -= sum(getattr(value, "nbytes", 0) for value in get_state(repeater.agent).values())
                 self._ready[number] = repeater
         if not compiled and not self.source.factory:
             self.source.fresh()
@@ -217,7 +218,7 @@ class Task:
         if not repeatable(learner, self.truth is not None):
             return None
         assert isinstance(learner, Learner)
-        if not setting.cls.__module__.startswith("tdkit."):  # a user's may draw its parts from the seed
+        if not is_built_in(setting.cls):  # a user's may draw its parts from the seed
             other: Any = self._learner(setting, 1, learner.problem)
             for stream in ("choices", "chance"):
                 getattr(other._agent, stream).state = getattr(learner._agent, stream).state

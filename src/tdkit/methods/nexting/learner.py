@@ -12,15 +12,15 @@ from gymnasium.spaces import Box
 
 from tdkit.core import checks
 from tdkit.core.arrays import Array, Floats, check_fits, zeros
-from tdkit.core.compiler import Part, Scratch, kernel, parts
-from tdkit.core.compiler.state import put_state
+from tdkit.core.compiler import Part, Scratch, kernel
+from tdkit.core.compiler.state import get_state, put_state
 from tdkit.core.errors import DivergenceError
 from tdkit.core.options import count, fraction, option
 from tdkit.core.progress import Progress, spans
 from tdkit.engine.clock import Clock, timed
 from tdkit.engine.step_sizes import ByScale, Scheduled, StepSize
 from tdkit.envs.problem import Problem
-from tdkit.envs.spaces import Spaces, Vector
+from tdkit.envs.spaces import UNBOUNDED, Spaces, Vector
 from tdkit.features import Active, Identity
 from tdkit.features.choice import choose
 from tdkit.features.encoders import Encoder
@@ -129,7 +129,9 @@ class Nexting(Saveable):
         normalize = False
         if isinstance(space, Vector) and not isinstance(features, Active):
             linear = features is None or isinstance(features, Identity)
-            rangeless = getattr(features, "low", 0) is None and np.abs([space.low, space.high]).max() > 1e30
+            rangeless = (
+                getattr(features, "low", 0) is None and np.abs([space.low, space.high]).max() > UNBOUNDED
+            )
             unaided = features is None or rangeless or (linear and self.alpha == "auto")
             normalize = unaided if self.normalize is None else self.normalize
             self._sensors, self._constant = (
@@ -246,11 +248,11 @@ class Nexting(Saveable):
         return [*self._horizons, *filter(None, [self._sensors])]
 
     def _state(self) -> dict[str, Any]:
-        return {"parts": [parts.state(part) for part in self._parts()]}
+        return {"parts": [get_state(part) for part in self._parts()]}
 
-    def _resume(self, state: dict[str, Any]) -> None:
+    def _resume(self, state: dict[str, Any], version: int) -> None:
         for part, saved in zip(self._parts(), state["parts"], strict=True):
-            put_state(part, saved)
+            put_state(part, saved, version)
 
 
 def _readings(name: str, values: Floats) -> Floats:

@@ -11,7 +11,7 @@ from torch.optim.adam import adam
 
 from tdkit.core import checks
 from tdkit.core.arrays import Array, Bools, Floats
-from tdkit.envs.spaces import Finite, Vector
+from tdkit.envs.spaces import UNBOUNDED, Finite, Vector
 from tdkit.neural.modules import Wrapped, actor_and_critic, put_arrays, to_array
 from tdkit.neural.network import count_weights, modules_in
 
@@ -68,7 +68,7 @@ class Gaussian:
 
     def __init__(self, actions: Vector, like: Tensor) -> None:
         self.size, self.blank, self.low, self.high = actions.size, actions.blank(), actions.low, actions.high
-        bounded = np.maximum(abs(self.low), abs(self.high)) < 1e30  # some spaces say 3.4e38 for inf
+        bounded = np.maximum(abs(self.low), abs(self.high)) < UNBOUNDED
         low, high = np.where(bounded, self.low, -1.0), np.where(bounded, self.high, 1.0)
         self.middle, self.radius = np.clip((low + high) / 2, self.low, self.high), (high - low) / 2
         self.log_spread = like.new_full((self.size,), -0.5).requires_grad_()

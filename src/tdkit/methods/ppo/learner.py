@@ -10,9 +10,9 @@ from gymnasium.vector import VectorEnv
 
 from tdkit.core import checks
 from tdkit.core.arrays import Array, Bools, Floats, check_fits
-from tdkit.core.compiler import parts
-from tdkit.core.compiler.state import put_state
+from tdkit.core.compiler.state import get_state, put_state
 from tdkit.core.errors import DivergenceError
+from tdkit.core.migrations import VERSION
 from tdkit.core.options import count, fraction, not_negative, option, positive
 from tdkit.core.progress import Progress
 from tdkit.engine.agent import NO_LIMIT
@@ -171,7 +171,7 @@ class PPO(Method):
                     "normalize=True, or observations and rewards on a smaller scale."
                 )
         except BaseException:
-            model.resume(before)
+            model.resume(before, VERSION)
             raise
         self._rollout.clear()
 
@@ -351,13 +351,13 @@ class PPO(Method):
         streams = self._streams if self._running else None
         return {
             "model": self._model.state(),
-            "rollout": parts.state(self._rollout),
+            "rollout": get_state(self._rollout),
             "alpha_since": self._alpha.origin if self._alpha else 0,
             "twins": streams.state() if isinstance(streams, TwinStreams) else None,
         }
 
-    def _resume(self, state: dict[str, Any]) -> None:
-        put_state(self._rollout, state["rollout"])
+    def _resume(self, state: dict[str, Any], version: int) -> None:
+        put_state(self._rollout, state["rollout"], version)
         if isinstance(self._actions, Finite):
             drawn = self._rollout.actions
             checks.require(
@@ -365,9 +365,9 @@ class PPO(Method):
             )
         if self._alpha:
             self._alpha.origin = checks.integer("The saved schedule's start", state["alpha_since"])
-        self._model.resume(state["model"])
+        self._model.resume(state["model"], version)
         if state["twins"] is not None and self._vector is None and self._has_twin(self.problem):
-            self._running = self._streams.resume(state["twins"])
+            self._running = self._streams.resume(state["twins"], version)
 
 
 def _history(ended: list[Any], steps: int, compiled: bool) -> History:

@@ -9,8 +9,7 @@ import torch
 
 from tdkit.core import checks
 from tdkit.core.arrays import Array, Bools, Floats
-from tdkit.core.compiler import parts
-from tdkit.core.compiler.state import put_state
+from tdkit.core.compiler.state import get_state, put_state
 from tdkit.core.errors import DivergenceError
 from tdkit.envs.masks import read_mask
 from tdkit.envs.problem import Problem
@@ -133,15 +132,15 @@ class Model:
         """A copy."""
         numbers = {"centre": self.centre, "spread": self.spread, "updates": self.updates}
         return numbers | {
-            "inputs": copy.deepcopy(parts.state(self.inputs)),
+            "inputs": copy.deepcopy(get_state(self.inputs)),
             "networks": self.networks.arrays(),
         }
 
-    def resume(self, state: dict[str, Any]) -> None:
+    def resume(self, state: dict[str, Any], version: int) -> None:
         self.centre = checks.number("The saved centre", state["centre"])
         self.spread = checks.number("The saved spread", state["spread"], 0, above=True)
         self.updates = checks.integer("The saved count of updates", state["updates"])
-        put_state(self.inputs, state["inputs"])
+        put_state(self.inputs, state["inputs"], version)
         self.networks.put(state["networks"])
         if not self.finite():
             raise ValueError("The saved state is damaged: its weights are not finite")

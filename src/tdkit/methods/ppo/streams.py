@@ -6,8 +6,8 @@ from typing import Any, Final
 import numpy as np
 
 from tdkit.core.arrays import Array, Bools, Floats, Ints
-from tdkit.core.compiler import Part, Scratch, kernel, parts
-from tdkit.core.compiler.state import put_state
+from tdkit.core.compiler import Part, Scratch, kernel
+from tdkit.core.compiler.state import get_state, has_fields_of, put_state
 from tdkit.core.random import Random
 from tdkit.engine.agent import NO_LIMIT
 from tdkit.engine.loop import World
@@ -72,7 +72,7 @@ class Streams:
         """Has nothing else reset the environments since we did?"""
         return True
 
-    def resume(self, state: list[dict[str, Any]]) -> bool:
+    def resume(self, state: list[dict[str, Any]], version: int) -> bool:
         """Take up the saved episodes, if that can be done."""
         return False
 
@@ -137,13 +137,16 @@ class TwinStreams(Streams):
         _check([step(actions) for step in self._steps])
 
     def state(self) -> list[dict[str, Any]]:
-        return [parts.state(part) for part in (self.board, *self.lanes)]
+        return [get_state(part) for part in (self.board, *self.lanes)]
 
-    def resume(self, state: list[dict[str, Any]]) -> bool:
-        if [saved.keys() for saved in state] != [ours.keys() for ours in self.state()]:
+    def resume(self, state: list[dict[str, Any]], version: int) -> bool:
+        ours = self.board, *self.lanes
+        if len(state) != len(ours) or not all(
+            has_fields_of(part, saved, version) for part, saved in zip(ours, state, strict=True)
+        ):
             return False  # it was another kind of environment
-        for part, saved in zip((self.board, *self.lanes), state, strict=True):
-            put_state(part, saved)
+        for part, saved in zip(ours, state, strict=True):
+            put_state(part, saved, version)
         return True
 
 
