@@ -29,7 +29,7 @@ from tdkit.predictor.solvers.least_squares import Linear
 from tdkit.predictor.task import Task
 from tdkit.regression.forest import Forest
 from tdkit.tables.columns import Column
-from tdkit.tables.frames import Columns, Table
+from tdkit.tables.frames import Columns, OpenTable
 
 
 class TDPredictor(BaseEstimator):  # type: ignore[misc]
@@ -202,7 +202,7 @@ class TDPredictor(BaseEstimator):  # type: ignore[misc]
         rows = len(next(iter(columns.values())).values)
         return self._fitted().values(lambda encoder: encoder.unordered_blocks(columns, rows), rows)
 
-    def _read(self, opened: Table, wants: dict[str, str]) -> Columns:
+    def _read(self, opened: OpenTable, wants: dict[str, str]) -> Columns:
         """The table may lack a column that no prediction depends on."""
         task, absent = self._fitted().task, [name for name in wants if not opened.matches(name)]
         if absent and opened.names[:1] == ["column1"]:

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from tdkit.predictor.data.open_sequences import Memory, Tails
-from tdkit.predictor.data.preprocessing import MOST_FEATURES, Category, Encoder, Number
+from tdkit.predictor.data.preprocessing import MOST_FEATURES, Category, Number, RowEncoder
 from tdkit.predictor.fitting.fit import Fit
-from tdkit.predictor.solvers.fitted_td import Regressors
 from tdkit.predictor.solvers.least_squares import Linear
 from tdkit.predictor.task import Task
+from tdkit.regression.estimators import Regressors
 from tdkit.regression.forest import Forest
 from tdkit.tables.columns import Column
 
@@ -21,7 +21,7 @@ from tdkit.tables.columns import Column
 RECORDS = {
     "Category": Category,
     "Column": Column,
-    "Encoder": Encoder,
+    "Encoder": RowEncoder,
     "Fit": Fit,
     "Forest": Forest,
     "Linear": Linear,

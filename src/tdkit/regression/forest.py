@@ -12,11 +12,17 @@ from tdkit.core.arrays import Floats, Ints
 from tdkit.core.compiler import kernel
 from tdkit.regression.links import linked
 
-Data = tuple[Floats, Floats]  # features and targets
+Data = tuple[Floats, Floats]  # [features, rows] and [outputs, rows]
+BLOCK = 2048  # rows that stay in the cache while every tree visits them
+FINER = 2.5  # how many times smaller the final fit's steps are than the search's
+BINS = 255  # scikit-learn's limit for one feature
+LEAST_CHANCE = 1e-3  # a label with less in a row's target is not worth a row of its own
 
 
 @dataclass(frozen=True)
 class Forest:
+    """Fitted trees, whose leaves add up to a score for each output."""
+
     link: str
     baseline: Floats  # for each output. The trees take the outputs in turn.
     roots: Ints
@@ -25,15 +31,16 @@ class Forest:
     best_round: int = 0  # on the rows that were held out
 
     def values(self, x: Floats) -> Floats:
+        """The predictions, [outputs, rows], for `x` of [features, rows]."""
         out = np.repeat(self.baseline[:, None], x.shape[1], axis=1)
-        for start in range(0, x.shape[1], 2048):
-            _add_trees(out, x, self.roots, self.nodes, self.numbers, start, min(start + 2048, x.shape[1]))
+        for start in range(0, x.shape[1], BLOCK):
+            _add_trees(out, x, self.roots, self.nodes, self.numbers, start, min(start + BLOCK, x.shape[1]))
         if self.link == "softmax" and len(out) == 1:  # of two labels, only the second has trees
             out = np.vstack([np.zeros_like(out), out])
         return linked(self.link, out)
 
     def check(self, width: int) -> None:
-        """Compiled code follows these indices blindly."""
+        """Refuse trees with an index out of range or a cycle, since compiled code would follow it."""
         count, forks = len(self.nodes), np.flatnonzero(self.nodes[:, 0] >= 0)
         feature, children = self.nodes[forks, 0], self.nodes[forks, 1:]
         if not (
@@ -74,13 +81,18 @@ class Boosting:
     rounds: int = 200
 
     def other_shapes(self, larger: bool) -> list["Boosting"]:
-        return [replace(self, leaves=31)] * larger + [replace(self, leaves=3, rate=0.3)]
+        """Recipes that are worth trying beside this one: smaller trees and, if asked, larger ones."""
+        smaller = replace(self, leaves=3, rate=0.3)
+        return [replace(self, leaves=31), smaller] if larger else [smaller]
 
     def stopped(self, forests: list[Forest]) -> tuple["Boosting", list[Forest]]:
-        """Given each fold's forest: the recipe for all the rows, which goes as far in smaller steps, and the
-        forests cut where the other folds did best. Cutting each at its own best would flatter it."""
+        """From each fold's forest, return the recipe for the final fit and the forests cut short.
+
+        The final fit goes as far as the folds did on average, in smaller steps. Each forest is cut where the
+        other folds did best, since cutting it at its own best would flatter it.
+        """
         best = np.array([forest.best_round for forest in forests])
-        final = replace(self, rate=self.rate / 2.5, rounds=max(round(2.5 * best.mean()), 1))
+        final = replace(self, rate=self.rate / FINER, rounds=max(round(FINER * best.mean()), 1))
         stops = np.ceil((best.sum() - best) / (len(best) - 1)).astype(int)
         return final, [
             replace(f, roots=f.roots[: stop * len(f.baseline)])
@@ -88,12 +100,12 @@ class Boosting:
         ]
 
     def on_more(self, times: float) -> "Boosting":
-        """More rows bear larger trees and longer steps."""
+        """The recipe for `times` as many rows, which support larger trees and longer steps."""
         growth = min(times, 16) ** 0.25
         return replace(self, leaves=round(self.leaves * growth), rate=self.rate * growth)
 
     def fit(self, data: Data, held_out: Data | None = None) -> Forest:
-        """With `held_out` rows, it stops soon after their loss is least."""
+        """Grow a forest. With `held_out` rows, it stops soon after their loss is least."""
         from sklearn import ensemble
         from threadpoolctl import threadpool_limits
 
@@ -119,13 +131,12 @@ class Boosting:
             model = ensemble.HistGradientBoostingRegressor(loss=loss, **options)
         else:
             model = ensemble.HistGradientBoostingClassifier(**options)
-        extra = (
-            dict(zip(("X_val", "y_val", "sample_weight_val"), self._rows(*held_out), strict=True))
-            if held_out
-            else {}
-        )
+        validation = {}
+        if held_out:
+            x_val, y_val, weights = self._rows(*held_out)
+            validation = {"X_val": x_val, "y_val": y_val, "sample_weight_val": weights}
         with threadpool_limits(1 if x.size < 10**6 else None, "openmp"):  # threads only slow a small fit
-            model.fit(*self._rows(x, targets), **extra)
+            model.fit(*self._rows(x, targets), **validation)
         return _exported(self.link, model, int(np.argmax(model.validation_score_)) if held_out else 0)
 
     def _rows(self, x: Floats, targets: Floats) -> tuple[Floats, Any, Floats | None]:
@@ -133,24 +144,22 @@ class Boosting:
             return x.T, targets[0], None
         # A classifier takes a row whose target is a set of chances as one weighted row per label.
         chances = np.vstack([1 - targets, targets]) if self.link == "logistic" else targets.copy()
-        chances[:, 0] += 1e-3 * (chances.max(axis=1) < 1e-3)  # every label must occur
-        labels, rows = np.nonzero(chances >= 1e-3)
+        chances[chances.max(axis=1) < LEAST_CHANCE, 0] += LEAST_CHANCE  # every label must occur
+        labels, rows = np.nonzero(chances >= LEAST_CHANCE)
         weights = chances[labels, rows]
-        return (
-            (x[:, rows].T, labels, None)
-            if (weights == 1).all()
-            else (_snapped(x)[:, rows].T, labels, weights)
-        )
+        if (weights == 1).all():
+            return x[:, rows].T, labels, None
+        return _snapped(x)[:, rows].T, labels, weights
 
 
 def _snapped(x: Floats) -> Floats:
-    """Each value moved to the nearest of 255. With more, scikit-learn bins weighted rows very slowly."""
+    """Each value moved to the nearest of `BINS`. With more, scikit-learn bins weighted rows very slowly."""
     out = np.empty_like(x)
     for feature, snapped in zip(x, out, strict=True):
         ordered = np.sort(feature)
         marks = np.unique(ordered)
-        if len(marks) > 255:
-            marks = np.unique(ordered[np.linspace(0, len(ordered) - 1, 255).astype(int)])
+        if len(marks) > BINS:
+            marks = np.unique(ordered[np.linspace(0, len(ordered) - 1, BINS).astype(int)])
         snapped[:] = marks[np.searchsorted((marks[1:] + marks[:-1]) / 2, feature)]
     return out
 

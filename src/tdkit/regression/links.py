@@ -6,6 +6,7 @@ from tdkit.core.arrays import Floats
 
 
 def linked(link: str, scores: Floats) -> Floats:
+    """Predictions from scores of [outputs, rows]. `link` is "identity", "log", "logistic" or "softmax"."""
     if link == "identity":
         return scores
     if link == "log":

@@ -18,7 +18,7 @@ HEAD = 200  # lines that are searched for the header
 SPACES = " "  # stands for any run of white space
 
 
-class Layout(NamedTuple):
+class TextLayout(NamedTuple):
     names: list[str]
     delimiter: str
     usual_mark: str | None
@@ -32,7 +32,7 @@ def open_text(path: Path, encoding: str | None) -> IO[str]:
         raise ValueError(f"encoding must name a text encoding, such as cp1252, not {encoding!r}") from None
 
 
-def copy_text(path: Path, out: Path, spelling: Spelling, expected: Iterable[str]) -> Layout:
+def copy_text(path: Path, out: Path, spelling: Spelling, expected: Iterable[str]) -> TextLayout:
     """`expected` are names of columns, which tell the header from a title above it."""
     with open_text(path, spelling.encoding) as source, out.open("w", encoding="utf-8", newline="") as copy:
         head = [line.lstrip("\ufeff") for line in itertools.islice(source, HEAD)]
@@ -52,10 +52,10 @@ def copy_text(path: Path, out: Path, spelling: Spelling, expected: Iterable[str]
     marks = decimal_marks({cell for cells, _ in rows[start:] for cell in cells})
     # Where semicolons separate, 1.234 is as likely to be a thousand as not.
     usual_mark = marks.pop() if len(marks) == 1 else None if delimiter == ";" and not marks else "."
-    return Layout(names, delimiter, usual_mark)
+    return TextLayout(names, delimiter, usual_mark)
 
 
-def copy_sheet(path: Path, out: Path, spelling: Spelling, expected: Iterable[str]) -> Layout:
+def copy_sheet(path: Path, out: Path, spelling: Spelling, expected: Iterable[str]) -> TextLayout:
     """The named sheet or, failing that, the first with the most of the `expected` columns."""
     import python_calamine
 
@@ -79,7 +79,7 @@ def copy_sheet(path: Path, out: Path, spelling: Spelling, expected: Iterable[str
     names, start = _header(heads[best], wanted, spelling.names)
     with out.open("w", encoding="utf-8", newline="") as copy:
         csv.writer(copy, lineterminator="\n").writerows(map(_cell, row) for row in sheets[best][start:])
-    return Layout(names, ",", ".")
+    return TextLayout(names, ",", ".")
 
 
 def _cell(value: Any) -> str:

@@ -19,7 +19,7 @@ import pandas as pd
 
 from tdkit.core import arrays
 from tdkit.tables import delimited
-from tdkit.tables.frames import Columns, Frame, Table
+from tdkit.tables.frames import Columns, Frame, OpenTable
 from tdkit.tables.spelling import ISO_DATE, NO_NUMBER, Spelling
 
 PARQUET = (".parquet", ".pq")
@@ -61,7 +61,7 @@ def opened(path: Path, spelling: Spelling, expected: Iterable[str]) -> Iterator[
             raise ValueError(f"Cannot read {path}: {cause}") from None
 
 
-class File(Table):
+class File(OpenTable):
     """The view `rows` has the file's columns, and `rowid`."""
 
     def __init__(

@@ -20,7 +20,7 @@ def simplified(name: object) -> str:
     return re.sub(r"[\s_-]+", "", str(name)).casefold()
 
 
-class Table:
+class OpenTable:
     def __init__(self, names: Sequence[object], spelling: Spelling) -> None:
         self.names, self.spelling = [str(name) for name in names], spelling
 
@@ -50,7 +50,7 @@ class Table:
         return column.plain()
 
 
-class Frame(Table):
+class Frame(OpenTable):
     """A pandas, Polars or Arrow frame. `rows` are its rows' positions in the file that it is a part of."""
 
     def __init__(self, frame: Any, spelling: Spelling, rows: Array | None = None) -> None:

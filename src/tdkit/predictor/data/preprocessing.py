@@ -125,12 +125,12 @@ def _groups(sequences: Sequences) -> Ints:
 
 
 @dataclass(frozen=True)
-class Encoder:
+class RowEncoder:
     parts: list[Number | Category]
     lags: int
 
     @classmethod
-    def of(cls, names: list[str], census: Census, lags: int) -> "Encoder":
+    def of(cls, names: list[str], census: Census, lags: int) -> "RowEncoder":
         parts: list[Number | Category] = []
         for name in names:
             if name in census.numbers:
@@ -156,12 +156,12 @@ class Encoder:
             if isinstance(part, Category) and part.means is None and part.width > most
         ]
 
-    def narrowed(self, most: int, sequences: Sequences, steps: Steps) -> "Encoder":
+    def narrowed(self, most: int, sequences: Sequences, steps: Steps) -> "RowEncoder":
         """With categories of over `most` levels encoded by their means."""
         narrow = {part.name: part.by_means(sequences, steps) for part in self.wider_than(most)}
         return replace(self, parts=[narrow.get(part.name, part) for part in self.parts])
 
-    def curved(self, sequences: Sequences) -> "Encoder":
+    def curved(self, sequences: Sequences) -> "RowEncoder":
         """With the logarithms of amounts and counts added, so that a linear model can form ratios."""
         logarithms = []
         for part in self.parts:
@@ -173,7 +173,7 @@ class Encoder:
                     logarithms.append(replace(part, **moments, indicator=False, shift=part.scale / 20))
         return replace(self, parts=[*self.parts, *logarithms])
 
-    def covering(self, census: Census) -> "Encoder":
+    def covering(self, census: Census) -> "RowEncoder":
         """With the ranges that predictions are clipped to stretched over more training rows."""
         parts = list(self.parts)
         for i, part in enumerate(parts):

@@ -15,7 +15,7 @@ import pandas as pd
 
 from tdkit.predictor.data.sequences import Sequences
 from tdkit.predictor.task import Task
-from tdkit.tables.frames import Columns, Frame, Table
+from tdkit.tables.frames import Columns, Frame, OpenTable
 from tdkit.tables.spelling import Spelling
 
 # Takes a part, and what the part before left for it. Returns its result, and what it leaves for the next.
@@ -24,7 +24,7 @@ IN_MEMORY = 10_000_000  # cells of a file; a linear fit streams a larger one
 PART = 2_000_000  # cells of a part
 
 
-class Source(Protocol):
+class RowSource(Protocol):
     def total(self, task: Task, job: Job) -> Any: ...
 
     def head(self, task: Task, rows: int) -> Sequences:
@@ -100,7 +100,7 @@ class Stream:
         return head.take(np.arange(head.starts[-1]))  # the last sequence may be cut
 
 
-class Partitions(Table):
+class Partitions(OpenTable):
     """A Dask frame. For a fit it is shuffled so that each sequence lies in one partition."""
 
     def __init__(self, frame: Any, spelling: Spelling) -> None:
@@ -162,8 +162,8 @@ class _Work:
 
 
 @contextmanager
-def open_table(table: Any, spelling: Spelling, expected: Iterable[str]) -> Iterator[Table]:
-    if isinstance(table, Table):
+def open_table(table: Any, spelling: Spelling, expected: Iterable[str]) -> Iterator[OpenTable]:
+    if isinstance(table, OpenTable):
         yield table
     elif isinstance(table, str | os.PathLike):
         from tdkit.tables import files
@@ -184,7 +184,7 @@ def _with_index(table: Any, expected: Iterable[str]) -> Any:
     return table.reset_index(levels) if levels else table
 
 
-def source_of(table: Any, task: Task, lags: int) -> Source:
+def source_of(table: Any, task: Task, lags: int) -> RowSource:
     if isinstance(table, Partitions):
         return table.gather(task)
     if not isinstance(table, Frame) and table.rows * len(task.wants()) > IN_MEMORY:

@@ -8,9 +8,9 @@ import numpy as np
 
 from tdkit.core.arrays import Floats, Ints
 from tdkit.predictor.data.open_sequences import Memory, Tails
-from tdkit.predictor.data.preprocessing import Encoder
+from tdkit.predictor.data.preprocessing import RowEncoder
 from tdkit.predictor.data.sequences import Sequences
-from tdkit.predictor.data.sources import Loaded, Source
+from tdkit.predictor.data.sources import Loaded, RowSource
 from tdkit.predictor.data.steps import steps_of
 from tdkit.predictor.fitting.search import Candidate
 from tdkit.predictor.fitting.study import Study
@@ -28,7 +28,7 @@ UNVALIDATED = 0.9, 1.0  # λ and the penalty, where there are too few sequences 
 @dataclass(frozen=True)
 class Fit:
     task: Task
-    encoder: Encoder
+    encoder: RowEncoder
     model: Any  # Linear, Forest or Regressors
     lam: float
     penalty: float | None = None
@@ -37,7 +37,7 @@ class Fit:
     share: float = 1.0  # of the prediction that is this model's; the rest is its partner's
     partner: "Fit | None" = None
 
-    def values(self, blocks: Callable[[Encoder], Iterator[tuple[slice, Floats]]], rows: int) -> Floats:
+    def values(self, blocks: Callable[[RowEncoder], Iterator[tuple[slice, Floats]]], rows: int) -> Floats:
         out = np.empty((max(len(self.task.classes), 1), rows))
         for block, x in blocks(self.encoder):
             out[:, block] = fitted_td.feasible(self.task, self.model.values(x))
@@ -106,7 +106,7 @@ def _regressed(study: Study, best: Candidate | None) -> Fit:
 
 def _solved(
     old: Fit,
-    source: Source,
+    source: RowSource,
     remember: bool,
     inherited: tuple[Ints, Floats] | None = None,
     tick: Any = lambda: None,

@@ -9,23 +9,23 @@ from functools import cached_property
 from tdkit.predictor.data import leaks
 from tdkit.predictor.data.censoring import Folds
 from tdkit.predictor.data.census import Census
-from tdkit.predictor.data.preprocessing import MOST_FEATURES, Encoder
+from tdkit.predictor.data.preprocessing import MOST_FEATURES, RowEncoder
 from tdkit.predictor.data.sequences import Sequences
-from tdkit.predictor.data.sources import Source
+from tdkit.predictor.data.sources import RowSource
 from tdkit.predictor.data.steps import Steps, steps_of
 from tdkit.predictor.fitting.search import Search
 from tdkit.predictor.options import OTHERS, Options
 from tdkit.predictor.solvers import passes
 from tdkit.predictor.solvers.anchor import anchor
 from tdkit.predictor.task import Task
-from tdkit.tables.frames import Table
+from tdkit.tables.frames import OpenTable
 
 MOST_LABELS = 50
 MOST_LEVELS = {"linear": 256, "trees": 16}  # with an indicator each
 SAMPLE = 150_000  # rows
 
 
-def with_features(task: Task, options: Options, table: Table) -> Task:
+def with_features(task: Task, options: Options, table: OpenTable) -> Task:
     """Finds the columns. Their kinds are left for `with_kinds`."""
     roles = {table.find(name): name for name in task.wants()}
     names = [roles.get(table.find(name), name) for name in options.features if name != OTHERS]
@@ -60,7 +60,7 @@ def with_kinds(sequences: Sequences) -> Task:
 
 
 class Study:
-    def __init__(self, source: Source, task: Task, options: Options, tick: Callable[[], None]) -> None:
+    def __init__(self, source: RowSource, task: Task, options: Options, tick: Callable[[], None]) -> None:
         self.source, self.options, self.tick = source, options, tick
         head = source.head(task, SAMPLE)
         if not len(head):
@@ -68,7 +68,7 @@ class Study:
         task = with_kinds(head)
         self.census: Census = source.total(task, passes.count)
         self.task = _with_outcomes(task, self.census) if task.target == "outcome" else task
-        self._plain = Encoder.of(list(task.features), self.census, options.lags)
+        self._plain = RowEncoder.of(list(task.features), self.census, options.lags)
 
     def check(self) -> None:
         if fault := self.nothing_to_learn():
@@ -106,7 +106,7 @@ class Study:
     def steps(self) -> Steps:
         return steps_of(self.sample)
 
-    def _encoder(self, model: str) -> Encoder:
+    def _encoder(self, model: str) -> RowEncoder:
         encoder = self._plain
         if encoder.wider_than(MOST_LEVELS[model]):
             rows = self.source.head(self.task, 10 * SAMPLE)
@@ -119,11 +119,11 @@ class Study:
         return encoder
 
     @cached_property
-    def encoder(self) -> Encoder:
+    def encoder(self) -> RowEncoder:
         return self._encoder("linear")
 
     @cached_property
-    def encoders(self) -> dict[str, Encoder]:
+    def encoders(self) -> dict[str, RowEncoder]:
         """The features that each kind of model takes, the simplest kind first."""
         model, encoders = self.options.model, {"plain": self.encoder}
         if model == "auto" and self.encoder.width < (curved := self.encoder.curved(self.sample)).width <= 100:

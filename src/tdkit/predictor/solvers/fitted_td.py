@@ -1,6 +1,5 @@
 """Fitted TD(λ): regress on the λ-returns of the current predictions, and repeat."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -12,49 +11,10 @@ from tdkit.predictor.options import Options
 from tdkit.predictor.solvers import least_squares
 from tdkit.predictor.solvers.anchor import anchored
 from tdkit.predictor.task import Task
-from tdkit.regression.forest import Boosting, Data
+from tdkit.regression.estimators import Regression
+from tdkit.regression.forest import Boosting
 
 BANDS = 12
-
-
-@dataclass(frozen=True)
-class Regressors:
-    """Fitted copies of the user's regressor, one for each output."""
-
-    copies: list[Any]
-
-    def values(self, x: Floats) -> Floats:
-        return np.array([np.ravel(copy.predict(_without_constant(x))) for copy in self.copies], float)
-
-
-@dataclass(frozen=True)
-class Regression:
-    """How to fit the user's regressor."""
-
-    regressor: Any
-    seed: int
-
-    def stopped(self, models: list[Regressors]) -> tuple["Regression", list[Regressors]]:
-        return self, models
-
-    def on_more(self, times: float) -> "Regression":
-        return self
-
-    def fit(self, data: Data, held_out: Data | None = None) -> Regressors:
-        from sklearn.base import clone
-
-        x, targets = data
-        unseeded = [
-            k for k, v in self.regressor.get_params().items() if k.endswith("random_state") and v is None
-        ]
-        copies = [clone(self.regressor).set_params(**dict.fromkeys(unseeded, self.seed)) for _ in targets]
-        for copy, target in zip(copies, targets, strict=True):
-            copy.fit(_without_constant(x), target)
-        return Regressors(copies)
-
-
-def _without_constant(x: Floats) -> Floats:
-    return x[1:].T if len(x) > 1 else x.T
 
 
 def feasible(task: Task, values: Floats) -> Floats:

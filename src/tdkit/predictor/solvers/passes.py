@@ -7,7 +7,7 @@ import numpy as np
 from tdkit.core.arrays import Floats, Ints
 from tdkit.predictor.data.census import Census
 from tdkit.predictor.data.open_sequences import Tails
-from tdkit.predictor.data.preprocessing import Encoder
+from tdkit.predictor.data.preprocessing import RowEncoder
 from tdkit.predictor.data.sequences import Sequences
 from tdkit.predictor.data.steps import steps_of
 from tdkit.predictor.solvers import least_squares
@@ -34,7 +34,7 @@ class Sums:
 class Summing:
     """One pass of a linear fit. `inherited` are rows, and the traces that an earlier call left for them."""
 
-    encoder: Encoder
+    encoder: RowEncoder
     model: Linear
     lam: float
     remember: bool
