@@ -1,6 +1,6 @@
-"""Prediction from a table of sequences. `predictor.TDPredictor` is the way in.
+"""Prediction from a table of sequences. `estimator.TDPredictor` is the way in.
 
-A table (`tables`, `files`) gives typed `columns`, which are sorted into `sequences`. The `task` turns those
-into `steps`, and `encoding` into features. `selection` picks one of the solvers (`linear`, `fitted`,
-`incremental`), and `training` runs it. Matrices have a row per feature or output, and a column per step.
+The `task` and its target (`targets`) say what to predict. `data` sorts a table into sequences, and turns them
+into steps and features. `fitting` chooses among the `solvers`, and runs one. Matrices have a row per feature
+or output, and a column per step.
 """

@@ -76,8 +76,7 @@ class Comparison:
         return "\n".join([*lines * bool(self.basis), self.verdict])
 
 
-def compare(study: Study) -> Comparison:
-    search = study.search
+def compare(study: Study, search: Search | None) -> Comparison:
     metric = "Brier score" if study.task.probabilities else "RMSE"
     trial = _trial(search) if search else "there are too few sequences to hold any out"
     if isinstance(trial, str) or search is None:
@@ -86,7 +85,9 @@ def compare(study: Study) -> Comparison:
     else:
         result = _scored(search, trial, metric)
     return replace(
-        result, facts=facts_of(study), findings=findings_of(study, None if isinstance(trial, str) else trial)
+        result,
+        facts=facts_of(study),
+        findings=findings_of(study, search, None if isinstance(trial, str) else trial),
     )
 
 

@@ -22,10 +22,11 @@ from tdkit.predictor.data.open_sequences import Tails
 from tdkit.predictor.data.sequences import Sequences
 from tdkit.predictor.data.sources import Loaded, open_table, source_of
 from tdkit.predictor.data.steps import steps_of
-from tdkit.predictor.fitting.fit import Fit, fit_study, update_fit
+from tdkit.predictor.fitting.fit import Fit, fit_chosen, search_if_needed, update_fit
 from tdkit.predictor.fitting.study import Study, with_features
 from tdkit.predictor.options import Options, spelling_of
 from tdkit.predictor.solvers.least_squares import Linear
+from tdkit.predictor.targets import Reward
 from tdkit.predictor.task import Task
 from tdkit.regression.forest import Forest
 from tdkit.tables.columns import Column
@@ -82,23 +83,52 @@ class TDPredictor(BaseEstimator):  # type: ignore[misc]
         sheet: str | None = None,
         names: Any = None,
     ) -> None:
-        self.__dict__.update({name: value for name, value in locals().items() if name != "self"})
+        self.sequence = sequence
+        self.time = time
+        self.outcome = outcome
+        self.reward = reward
+        self.time_to = time_to
+        self.done = done
+        self.reward_timing = reward_timing
+        self.gamma = gamma
+        self.half_life = half_life
+        self.time_unit = time_unit
+        self.features = features
+        self.categorical = categorical
+        self.lags = lags
+        self.model = model
+        self.lam = lam
+        self.penalty = penalty
+        self.link = link
+        self.solver = solver
+        self.alpha = alpha
+        self.random_state = random_state
+        self.missing = missing
+        self.decimal = decimal
+        self.date_format = date_format
+        self.encoding = encoding
+        self.sheet = sheet
+        self.names = names
 
     # Learning
 
     def fit(self, table: Any, y: None = None) -> Self:
+        """Learns from the table's finished and unfinished sequences, in place of anything learned before."""
         with self._study(table, y) as study:
-            return self._adopt(fit_study(study))
+            search = search_if_needed(study)
+            return self._adopt(fit_chosen(study, search))
 
     def compare(self, table: Any) -> Comparison:
         """Held-out errors of a constant, supervised learning and TD. It fits models of its own."""
         with self._study(table) as study:
-            return compare(study)
+            return compare(study, study.search())
 
     def fit_and_compare(self, table: Any) -> Comparison:
         """`fit` and `compare`, sharing their work."""
         with self._study(table) as study:
-            fit, comparison = fit_study(study), compare(study)
+            search = study.search()
+            fit = fit_chosen(study, None if study.options.settled else search)
+            comparison = compare(study, search)
         self._adopt(fit)
         return comparison
 
@@ -135,7 +165,7 @@ class TDPredictor(BaseEstimator):  # type: ignore[misc]
             self._waiting = replace(study.task, classes=()), tails
             return self
         study.check()
-        return self._adopt(fit_study(study, remember=True))
+        return self._adopt(fit_chosen(study, search_if_needed(study), remember=True))
 
     @contextmanager
     def _open(self, table: Any, task: Task, y: None = None) -> Iterator[Any]:
@@ -255,7 +285,7 @@ class TDPredictor(BaseEstimator):  # type: ignore[misc]
         blank = columns[task.time].blank(len(columns[task.time].values))
         sequences = Sequences.sort(task, columns | dict.fromkeys(absent, blank))
         values = self._along(sequences)
-        unrewarded = task.target == "reward" and task.column in absent
+        unrewarded = isinstance(task.target, Reward) and task.column in absent
         errors = blank.values if unrewarded else sequences.unsorted(steps_of(sequences).surprises(values))
         frame |= {"prediction": self._predictions(sequences.unsorted(values)), "td_error": errors}
         return pd.DataFrame(frame, index=table.index if isinstance(table, pd.DataFrame) else None)

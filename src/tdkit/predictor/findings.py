@@ -39,8 +39,7 @@ def facts_of(study: Study) -> dict[str, Any]:
     }
 
 
-def findings_of(study: Study, trial: Any) -> Findings:
-    search = study.search
+def findings_of(study: Study, search: Search | None, trial: Any) -> Findings:
     if search is None:
         return Findings([], [], [], [], {}, None, "", "")
     task, sequences, steps = study.task, study.sample, search.steps

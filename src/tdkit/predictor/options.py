@@ -67,6 +67,13 @@ class Options:
         categorical = _names("categorical", given.categorical)
         return cls(model, lam, penalty, identity, incremental, alpha, lags, seed, features, categorical)
 
+    @property
+    def settled(self) -> bool:
+        """Whether they leave nothing to choose."""
+        return (
+            self.model == "linear" and self.lam is not None and (self.incremental or self.penalty is not None)
+        )
+
     def link(self, task: Task) -> str:
         """The link of a linear model."""
         if self.identity or not task.probabilities:

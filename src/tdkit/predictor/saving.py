@@ -12,6 +12,7 @@ from tdkit.predictor.data.open_sequences import Memory, Tails
 from tdkit.predictor.data.preprocessing import MOST_FEATURES, Category, Number, RowEncoder
 from tdkit.predictor.fitting.fit import Fit
 from tdkit.predictor.solvers.least_squares import Linear
+from tdkit.predictor.targets import TARGETS, Target
 from tdkit.predictor.task import Task
 from tdkit.regression.estimators import Regressors
 from tdkit.regression.forest import Forest
@@ -69,6 +70,8 @@ def restored(content: dict[str, Any], trusted: Iterable[str]) -> tuple[dict[str,
 
 
 def _packed(value: Any) -> Any:
+    if isinstance(value, Target):
+        return value.name
     if type(value) in _TAGS:
         names = (
             value._fields
@@ -105,7 +108,10 @@ def _unpacked(value: Any, trusted: list[str]) -> Any:
         return tuple(_unpacked(body, trusted))
     if tag == "skops":
         return _regressor(body.tobytes(), trusted)
-    return RECORDS[tag](**{name: _unpacked(item, trusted) for name, item in body.items()})
+    fields = {name: _unpacked(item, trusted) for name, item in body.items()}
+    if tag == "Task":
+        fields["target"] = TARGETS[fields["target"]]
+    return RECORDS[tag](**fields)
 
 
 def _regressor(data: bytes, trusted: list[str]) -> Any:

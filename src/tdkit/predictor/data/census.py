@@ -11,6 +11,7 @@ from tdkit.core.arrays import Floats
 from tdkit.core.compiler import kernel, vectorised
 from tdkit.predictor.data.sequences import Sequences
 from tdkit.predictor.data.steps import Steps
+from tdkit.predictor.targets import Outcome
 from tdkit.tables.columns import Column
 
 MOST_LEVELS = 100_000  # of one column; rarer ones count as unseen
@@ -53,7 +54,7 @@ class Census:
                 census.levels[name] = +Counter(dict(zip(["", *column.labels], counts, strict=True)))
             else:
                 census.numbers[name] = _moments(sequences, name, column)
-        if task.target == "outcome":
+        if isinstance(task.target, Outcome):
             outcomes = sequences.column(task.column, own).take(steps.ends[own]).trimmed()
             census.outcomes = set(
                 outcomes.labels if outcomes.kind == "text" else np.unique(outcomes.values)[:3]

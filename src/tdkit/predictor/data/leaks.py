@@ -6,6 +6,7 @@ import pandas as pd
 from tdkit.core.arrays import Array, Floats
 from tdkit.predictor.data.sequences import Sequences
 from tdkit.predictor.data.steps import Steps
+from tdkit.predictor.targets import Outcome
 from tdkit.tables.columns import Column
 
 FEWEST = 8  # sequences or rows; with fewer, a column can match by chance
@@ -26,7 +27,7 @@ def refuse_leaks(sequences: Sequences, steps: Steps, trusted: list[str]) -> None
 def _leaks(sequences: Sequences, steps: Steps, column: Column) -> bool:
     task, finished = sequences.task, steps.unseen == 0
     values = np.where(column.given(), column.values, np.nan)
-    if task.target == "outcome":
+    if isinstance(task.target, Outcome):
         ends = steps.ends
         outcome = np.repeat(sequences.column(task.column, steps.last).values, sequences.lengths)
         on_last_only = _levels(values[finished & ~ends]) == 1

@@ -7,6 +7,7 @@ import numpy as np
 from tdkit.core.arrays import Array, Floats, Ints
 from tdkit.predictor.data.sequences import Sequences
 from tdkit.predictor.data.steps import Steps
+from tdkit.predictor.targets import Outcome, Reward
 from tdkit.predictor.task import Task
 from tdkit.tables.columns import Column, joined
 from tdkit.tables.frames import Columns
@@ -28,7 +29,7 @@ class Tails:
         lengths = sequences.lengths if lags is None else np.minimum(sequences.lengths, lags + 1) * going
         rows = np.arange(lengths.sum()) + np.repeat(stops + 1 - np.cumsum(lengths), lengths)
         columns = {name: sequences.column(name, rows).trimmed() for name in task.wants()}
-        if task.target == "outcome":  # beside `done`, an open sequence's is only a placeholder
+        if isinstance(task.target, Outcome):  # beside `done`, an open sequence's is only a placeholder
             given = columns[task.column]
             values = np.where(np.repeat(going, lengths), given.blank(len(rows)).values, given.values)
             columns[task.column] = given._replace(values=values).trimmed()
@@ -70,7 +71,7 @@ class Tails:
         again, replaced = alone.starts[news[after == before]], stops[olds[after == before]]
         again = len(old) + (again if alone.order is None else alone.order[again])
         for name, column in columns.items():
-            _fill(column, replaced, again, keep=name != task.column or task.target == "reward")
+            _fill(column, replaced, again, keep=name != task.column or isinstance(task.target, Reward))
         rest = np.delete(np.arange(len(old) + len(alone)), again)
         sequences = Sequences.sort(task, {name: column.take(rest) for name, column in columns.items()})
         places = sequences.unsorted(np.arange(len(sequences)))

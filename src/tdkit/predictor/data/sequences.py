@@ -72,6 +72,11 @@ class Sequences:
         owner = f"sequence {self.column(sequence, [row]).shown(0)!r} at " if sequence else ""
         return f"{owner}{time} {self.column(time, [row]).shown(0)}"
 
+    def refuse(self, wrong: Bools, message: str) -> None:
+        """Raises an error if any row is wrong. The first one's sequence and time replace "<place>"."""
+        if wrong.any():
+            raise ValueError(message.replace("<place>", self.place(np.argmax(wrong)), 1))
+
     @cached_property
     def last(self) -> Bools:
         return np.roll(self.first, -1)

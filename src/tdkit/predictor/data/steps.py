@@ -1,10 +1,4 @@
-"""Each target as rewards and discounts, so that a prediction is V[t] = E(reward[t] + discount[t] V[t + 1]).
-
-Target    A step's reward        Discount   Reward at the end
-outcome   0                      1          the outcome
-reward    the reward             γ          the reward, or 0 if it was known at the row
-time_to   the time that passes   1          0
-"""
+"""A table's rows as steps, each with a reward and a discount. `targets.py` says what those are."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -15,7 +9,7 @@ import numpy as np
 from tdkit import returns
 from tdkit.core.arrays import Bools, Floats, Ints
 from tdkit.predictor.data.sequences import Sequences
-from tdkit.tables.columns import Column
+from tdkit.predictor.targets import TimeTo
 
 
 @dataclass
@@ -106,18 +100,12 @@ def steps_of(sequences: Sequences) -> Steps:
 
 def _steps(sequences: Sequences) -> Steps:
     task, last = sequences.task, sequences.last
-    target = sequences.column(task.column)
-    marker = task.column if task.target == "time_to" else task.done
-    ends = _ends(sequences, marker) if marker else np.zeros(len(last), bool)
-    if task.target == "outcome":
-        rewards, ends = _outcomes(sequences, target, ends)
-    elif task.target == "time_to":
-        rewards = sequences.gaps[None]
-    else:
-        rewards = _rewards(sequences, target.values, ends)[None]
+    marker = task.target.end_marker(task)
+    marked = _ends(sequences, marker) if marker else np.zeros(len(last), bool)
+    rewards, ends = task.target.rewards(sequences, marked)
     gamma: Any = 0.5 ** (sequences.gaps / task.half_life) if task.half_life else task.gamma
     discounts = ~last * gamma
-    steps = Steps(rewards, discounts, ~last | ends, last, task.target == "time_to")
+    steps = Steps(rewards, discounts, known=~last | ends, last=last, events=isinstance(task.target, TimeTo))
     if sequences.spent is None:
         return steps
     fresh = np.ones(len(last), bool)
@@ -125,88 +113,15 @@ def _steps(sequences: Sequences) -> Steps:
     return replace(steps, rewards=rewards * fresh, discounts=discounts * fresh, known=steps.known & fresh)
 
 
-def _refuse(sequences: Sequences, wrong: Any, message: str) -> None:
-    if wrong.any():
-        raise ValueError(message.replace("<place>", sequences.place(np.argmax(wrong)), 1))
-
-
 def _ends(sequences: Sequences, name: str) -> Bools:
     flags = sequences.column(name).values
     ends: Bools = flags == 1
-    _refuse(
-        sequences, ~ends & (flags != 0) & ~np.isnan(flags), f"In <place>, {name!r} is neither true nor false"
+    sequences.refuse(
+        ~ends & (flags != 0) & ~np.isnan(flags), f"In <place>, {name!r} is neither true nor false"
     )
-    _refuse(
-        sequences,
+    sequences.refuse(
         ends & ~sequences.last,
         f"There are rows after the end: <place> is marked by {name!r} as the end, and yet the sequence goes "
         "on. Remove the later rows, or give them an id of their own",
     )
     return ends
-
-
-def _rewards(sequences: Sequences, given: Floats, ends: Bools) -> Floats:
-    task, last = sequences.task, sequences.last
-    after_row = task.reward_timing == "after_row"
-    needed = ~last | ends if after_row else ~sequences.first
-    if sequences.spent is not None:
-        needed[sequences.spent] = False
-    _refuse(
-        sequences,
-        needed & ~np.isfinite(given),
-        f"In <place>, the reward {task.column!r} is empty or infinite. Write 0 if there was none"
-        + ". Only an unfinished sequence's last row may lack it; partial_fit must then get that row again"
-        * after_row,
-    )
-    rewards = np.where(needed, given, 0.0)
-    return rewards if after_row else np.roll(rewards, -1)
-
-
-def _outcomes(sequences: Sequences, outcomes: Column, marked: Bools) -> tuple[Floats, Bools]:
-    task, given, values = sequences.task, outcomes.given(), outcomes.values
-    name, rows = repr(task.column), np.flatnonzero(given)
-    owners, stated = np.cumsum(sequences.first, dtype=np.uint32)[given], values[given]
-    same = owners[1:] == owners[:-1]
-    conflicts = same & (stated[1:] != stated[:-1])
-    if conflicts.any():
-        one, other = rows[np.argmax(conflicts) :][:2]
-        raise ValueError(
-            f"There are conflicting outcomes: {name} is {outcomes.shown(one)!r} in {sequences.place(one)}, "
-            f"and {outcomes.shown(other)!r} in {sequences.place(other)}. Leave it empty until it is known. "
-            "If it marks the row at which an event happens, pass it as time_to (--time-to)"
-        )
-    ends = marked if task.done else sequences.last & given
-    if task.done:
-        _refuse(sequences, ends & ~given, f"In <place>, {task.done!r} marks the end, but {name} is empty")
-    else:
-        early = np.zeros(len(given), bool)
-        early[rows[np.append(~same, True)[: len(rows)]]] = True
-        _refuse(
-            sequences,
-            early & ~sequences.last,
-            f"There are rows after the end: <place> has its outcome {name}, and later rows have none. Put "
-            "the outcome on the last row or on every row",
-        )
-    if outcomes.kind != "text":
-        _refuse(sequences, ends & np.isinf(values), f"In <place>, {name} is infinite")
-        if task.column_kind == "boolean":
-            wrong = ends & (values != 0) & (values != 1)
-            _refuse(
-                sequences,
-                wrong,
-                f"In <place>, {name} is neither 0 nor 1, as it was when the model was fitted. Correct it, or "
-                "fit again on a table that has such numbers",
-            )
-        return np.where(ends, values, 0.0)[None], ends
-    rewards = np.zeros((len(task.classes), len(given)))
-    if task.classes:
-        places = {label: i for i, label in enumerate(task.classes)}
-        classes = np.array([*(places.get(label, -1) for label in outcomes.labels), -1])[values]
-        _refuse(
-            sequences,
-            ends & (classes < 0),
-            f"In <place>, {name} is none of the labels {task.classes} that the model was fitted on. Correct "
-            "it, or fit again on a table that has every label",
-        )
-        rewards[classes[ends], ends] = 1
-    return rewards, ends

@@ -12,7 +12,7 @@ from tdkit.predictor.data.preprocessing import RowEncoder
 from tdkit.predictor.data.sequences import Sequences
 from tdkit.predictor.data.sources import Loaded, RowSource
 from tdkit.predictor.data.steps import steps_of
-from tdkit.predictor.fitting.search import Candidate
+from tdkit.predictor.fitting.search import Candidate, Search
 from tdkit.predictor.fitting.study import Study
 from tdkit.predictor.options import Options
 from tdkit.predictor.solvers import fitted_td, least_squares, passes
@@ -46,20 +46,23 @@ class Fit:
         return out
 
 
-def fit_study(study: Study, *, remember: bool = False) -> Fit:
-    options = study.options
-    settled = options.model == "linear" and options.lam is not None
-    search = None if settled and (options.incremental or options.penalty is not None) else study.search
+def search_if_needed(study: Study) -> Search | None:
+    """None if the options leave nothing to choose."""
+    return None if study.options.settled else study.search()
+
+
+def fit_chosen(study: Study, search: Search | None, *, remember: bool = False) -> Fit:
+    """Fits what the search chose to all the rows."""
     if search is None:
-        return (
-            _linear(study, None, remember) if options.model in ("auto", "linear") else _regressed(study, None)
-        )
-    straight, bent, share = search.choice()
-    if bent is None:
-        return _linear(study, straight, remember)
+        if study.options.model in ("auto", "linear"):
+            return _linear(study, None, remember)
+        return _regressed(study, None, None)
+    linear, regressed, share = search.choice()
+    if regressed is None:
+        return _linear(study, linear, remember)
     # Even with no share in the predictions, the linear model is kept: `partial_fit` carries on from it.
-    partner = _linear(study, straight, False) if straight else None
-    return replace(_regressed(study, bent), share=share, partner=partner)
+    partner = _linear(study, linear, False) if linear else None
+    return replace(_regressed(study, search, regressed), share=share, partner=partner)
 
 
 def _lam(options: Options, best: Candidate | None) -> float:
@@ -84,8 +87,8 @@ def _linear(study: Study, best: Candidate | None, remember: bool) -> Fit:
     return _solved(blank, study.source, remember or kept <= MOST_REMEMBERED, tick=study.tick)
 
 
-def _regressed(study: Study, best: Candidate | None) -> Fit:
-    task, encoder, search, lam = study.task, study.encoders["trees"], study.search, _lam(study.options, best)
+def _regressed(study: Study, search: Search | None, best: Candidate | None) -> Fit:
+    task, encoder, lam = study.task, study.encoders["trees"], _lam(study.options, best)
     if search is None or best is None:
         x, steps, rounds = encoder.matrix(study.sample), study.steps, 30
         recipe, start = fitted_td.recipe_for(task, study.options, steps), np.zeros_like(steps.rewards)
@@ -147,9 +150,9 @@ def update_fit(old: Fit, columns: Columns, options: Options) -> Fit:
     """Learns from new rows, with the preprocessing, λ and the penalty as they were."""
     memory = old.memory
     assert memory is not None
-    sequences, heirs, traces = memory.tails.resume(old.task, columns)
+    sequences, resumed, traces = memory.tails.resume(old.task, columns)
     census, _ = passes.count(sequences)
     old = replace(old, encoder=old.encoder.covering(census))
     if not memory.settled.size:
         return _incremental(old, sequences, options, repeat=False)
-    return _solved(old, Loaded(sequences), True, (heirs, traces))
+    return _solved(old, Loaded(sequences), True, (resumed, traces))

@@ -17,6 +17,7 @@ from tdkit.predictor.fitting.search import Search
 from tdkit.predictor.options import OTHERS, Options
 from tdkit.predictor.solvers import passes
 from tdkit.predictor.solvers.anchor import anchor
+from tdkit.predictor.targets import Outcome
 from tdkit.predictor.task import Task
 from tdkit.tables.frames import OpenTable
 
@@ -52,7 +53,7 @@ def with_kinds(sequences: Sequences) -> Task:
     task, columns = sequences.task, sequences.columns
     features = {name: columns[name].kind for name in task.features}
     target = columns[task.column]
-    if task.target == "outcome" and target.kind == "date":
+    if isinstance(task.target, Outcome) and target.kind == "date":
         raise ValueError(f"The outcome {task.column!r} holds dates. For the time until an event, use time_to")
     # Whether numbers are all 0 and 1 is for the census to say.
     kind = "text" if target.kind == "text" else "number" if target.given().any() else task.column_kind
@@ -67,7 +68,7 @@ class Study:
             raise ValueError("The table has no rows")
         task = with_kinds(head)
         self.census: Census = source.total(task, passes.count)
-        self.task = _with_outcomes(task, self.census) if task.target == "outcome" else task
+        self.task = _with_outcomes(task, self.census) if isinstance(task.target, Outcome) else task
         self._plain = RowEncoder.of(list(task.features), self.census, options.lags)
 
     def check(self) -> None:
@@ -75,20 +76,14 @@ class Study:
             raise ValueError(fault)
         # With a few outcomes, any column could match by chance.
         if OTHERS in self.options.features and (
-            self.task.target != "outcome" or self.census.finished >= leaks.FEWEST
+            not isinstance(self.task.target, Outcome) or self.census.finished >= leaks.FEWEST
         ):
             leaks.refuse_leaks(self.sample, self.steps, trusted=self.options.features)
 
     def nothing_to_learn(self) -> str:
         task = self.task
         if not task.discounted and not self.census.finished:
-            cause = {
-                "outcome": f"{task.done!r} is never true"
-                if task.done
-                else f"{task.column!r} is always empty",
-                "time_to": f"{task.column!r} is never true",
-                "reward": "the sum has no end. Mark true ends with done (--done), or lower gamma",
-            }[task.target]
+            cause = task.target.why_nothing_finishes(task)
             return f"No sequence finishes, so an undiscounted target (gamma = 1) cannot be learned: {cause}"
         if self.census.rows == self.census.unfinished:
             return "Every sequence is a single unfinished row, so there is no step to learn from"
@@ -133,9 +128,11 @@ class Study:
             encoders["trees"] = self._encoder("trees") if narrower else self.encoder
         return encoders
 
-    @cached_property
     def search(self) -> Search | None:
-        """None if there are too few sequences to hold any out."""
+        """Tries the models on held-out folds, which is most of a fit's work.
+
+        None if there are too few sequences to hold any out.
+        """
         folds, steps = Folds.of(self.sample), self.steps
         if not folds.suffice(steps.known if self.task.discounted else steps.ends):
             return None

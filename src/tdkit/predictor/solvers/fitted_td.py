@@ -10,6 +10,7 @@ from tdkit.predictor.data.steps import Steps
 from tdkit.predictor.options import Options
 from tdkit.predictor.solvers import least_squares
 from tdkit.predictor.solvers.anchor import anchored
+from tdkit.predictor.targets import Outcome, TimeTo
 from tdkit.predictor.task import Task
 from tdkit.regression.estimators import Regression
 from tdkit.regression.forest import Boosting
@@ -24,7 +25,7 @@ def feasible(task: Task, values: Floats) -> Floats:
         return np.asarray(values / values.sum(axis=0))
     if task.probabilities:
         return np.clip(values, 0, 1)
-    return np.maximum(values, 0) if task.target == "time_to" else values
+    return np.maximum(values, task.target.least)
 
 
 def recipe_for(task: Task, options: Options, steps: Steps) -> Boosting | Regression:
@@ -33,8 +34,10 @@ def recipe_for(task: Task, options: Options, steps: Steps) -> Boosting | Regress
     if task.probabilities:
         return Boosting("softmax" if task.classes else "logistic", options.seed)
     # On heavy-tailed amounts, squared error chases the few large ones.
-    amounts = steps.rewards[0, steps.ends if task.target == "outcome" else steps.known]
-    skewed = task.target != "time_to" and amounts.min() >= 0 and amounts.std() > 1.5 * amounts.mean()
+    amounts = steps.rewards[0, steps.ends if isinstance(task.target, Outcome) else steps.known]
+    skewed = (
+        not isinstance(task.target, TimeTo) and amounts.min() >= 0 and amounts.std() > 1.5 * amounts.mean()
+    )
     return Boosting("log" if skewed else "identity", options.seed)
 
 
