@@ -1,0 +1,101 @@
+"""Files that version 0.1 wrote, beside what it then gave. Never make them again: add a migration."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from numpy.testing import assert_allclose
+
+import tdkit as td
+
+FIXTURES = Path(__file__).parent / "fixtures"
+LEARNERS, NETWORKS = FIXTURES / "learners", FIXTURES / "networks"
+FLOAT32 = {"rtol": 1e-4, "atol": 1e-5}
+pytestmark = pytest.mark.usefixtures("interpreted")
+
+
+def expected(folder):
+    return json.loads((folder / "expected.json").read_text())
+
+
+def module(outputs):
+    """Its parameters are arbitrary, so right answers must come from the file."""
+    return torch.nn.Sequential(torch.nn.Linear(4, 5), torch.nn.Tanh(), torch.nn.Linear(5, outputs))
+
+
+def observations(width):
+    return 0.2 * np.sin(np.arange(3.0 * width)).reshape(3, width)
+
+
+@pytest.mark.parametrize("name", expected(LEARNERS))
+def test_a_learner_opens_and_carries_on(name):
+    released, agent = expected(LEARNERS)[name], td.load(LEARNERS / name)
+    assert_allclose(np.abs(agent.weights).sum(), released["saved"], rtol=1e-9)
+    if isinstance(agent, td.Nexting):
+        agent.run(np.cos(np.arange(40.0)).reshape(20, 2), np.arange(20.0))
+    else:
+        agent.learn(steps=20)
+    assert_allclose(np.abs(agent.weights).sum(), released["later"], rtol=1e-6)
+
+
+@pytest.mark.parametrize("name", ["sarsa-module.td", "actor-critic-module.td"])
+def test_a_learner_with_a_module_opens_and_carries_on(name):
+    released, agent = expected(NETWORKS)[name], td.load(NETWORKS / name, network=module(2))
+    assert_allclose([agent.value(x) for x in observations(4)], released["saved"], **FLOAT32)
+    agent.learn(steps=20)
+    assert_allclose([agent.value(x) for x in observations(4)], released["later"], **FLOAT32)
+
+
+@pytest.mark.parametrize("name", ["ppo-module.td", "ppo-discrete.td", "ppo-continuous.td"])
+def test_ppo_opens_and_carries_on(name):
+    """The further steps include an update, which uses the saved rollout, streams and Adam's moments."""
+    released, continuous = expected(NETWORKS)[name], name == "ppo-continuous.td"
+    agent = td.load(NETWORKS / name, network=module(2) if name == "ppo-module.td" else None)
+    choice, inputs = (agent.act, observations(3)) if continuous else (agent.probabilities, observations(4))
+    assert agent.total_steps == 100
+    assert_allclose(agent.values(inputs), released["saved"]["values"], **FLOAT32)
+    assert_allclose([choice(x) for x in inputs], released["saved"]["choices"], **FLOAT32)
+    agent.learn(steps=40)
+    assert_allclose(agent.values(inputs), released["later"]["values"], **FLOAT32)
+    assert_allclose([choice(x) for x in inputs], released["later"]["choices"], **FLOAT32)
+
+
+def test_the_optimisers_state_opens_and_carries_on():
+    saved = torch.load(NETWORKS / "td-lambda.pt", weights_only=True)
+    value, inputs = module(1), torch.tensor(observations(4), dtype=torch.float32)
+    optimizer = td.neural.TDLambda(value.parameters(), gamma=0.1, lam=0.1)
+    value.load_state_dict(saved["module"])
+    optimizer.load_state_dict(saved["optimizer"])
+    errors = [optimizer.update(value(x), 1.0) for x in inputs]
+    assert_allclose(errors, expected(NETWORKS)["td-lambda.pt"], **FLOAT32)
+
+
+def test_a_sweep_over_features_a_schedule_and_a_policy_opens_and_resumes(tmp_path):
+    folder = shutil.copytree(FIXTURES / "sweep-of-objects", tmp_path / "sweep")
+    released = json.loads((FIXTURES / "sweep-of-objects.json").read_text())
+    grid = {
+        "features": [td.features.Tiles(2, 3), td.features.Aggregate(4), td.features.Fourier(2)],
+        "alpha": [td.schedules.Linear(0.1, 0.01, steps=30)],
+        "policy": [np.tile([0.1, 0.4, 0.4, 0.1], (16, 1))],
+    }
+
+    def scores(seeds):
+        options = {"episodes": 3, "truth": -np.arange(16.0), "workers": 1, "out": folder}
+        return td.sweep(td.TD, "tdkit/Gridworld-v0", grid=grid, seeds=seeds, **options).scores
+
+    assert_allclose(td.load(folder).scores, released["saved"])
+    runs = set(folder.glob("runs/*"))
+    assert_allclose(scores(seeds=2), released["saved"])
+    assert set(folder.glob("runs/*")) == runs, "The saved runs were not recognised, and were made again"
+    assert_allclose(scores(seeds=3), released["later"])
+    assert_allclose(td.load(folder).scores, released["later"])
+
+
+def test_a_predictor_whose_values_were_anchored_opens():
+    rows = pd.read_csv(FIXTURES / "predictors" / "anchored.csv")
+    model = td.load(FIXTURES / "predictors" / "anchored.td")
+    assert_allclose(model.predict(rows.drop(columns="predicted")), rows["predicted"], rtol=1e-6)
