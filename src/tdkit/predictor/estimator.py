@@ -20,7 +20,7 @@ from tdkit.predictor.comparison import Comparison, compare
 from tdkit.predictor.data import censoring
 from tdkit.predictor.data.open_sequences import Tails
 from tdkit.predictor.data.sequences import Sequences
-from tdkit.predictor.data.sources import Loaded, open_table, source_of
+from tdkit.predictor.data.sources import Loaded, source_of
 from tdkit.predictor.data.steps import steps_of
 from tdkit.predictor.fitting.fit import Fit, fit_chosen, search_if_needed, update_fit
 from tdkit.predictor.fitting.study import Study, with_features
@@ -31,6 +31,7 @@ from tdkit.predictor.task import Task
 from tdkit.regression.forest import Forest
 from tdkit.tables.columns import Column
 from tdkit.tables.frames import Columns, OpenTable
+from tdkit.tables.opening import open_table
 
 
 class TDPredictor(BaseEstimator):  # type: ignore[misc]

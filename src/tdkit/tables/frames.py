@@ -1,7 +1,7 @@
 """What every table offers, and the tables that are already in memory."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -84,6 +84,21 @@ class Frame(OpenTable):
             name: typed(name, self._series(found[name]), want, self.spelling, self.where)
             for name, want in wants.items()
         }
+
+
+class DaskFrame(OpenTable):
+    """A Dask frame. Only the columns that are read are computed."""
+
+    def __init__(self, frame: Any, spelling: Spelling) -> None:
+        super().__init__(list(frame.columns), spelling)
+        self._frame = frame
+
+    def select(self, names: Iterable[str]) -> Any:
+        """A Dask frame of these columns, in this order."""
+        return self._frame[[self._frame.columns[self.find(name)] for name in names]]
+
+    def read(self, wants: Mapping[str, str]) -> Columns:
+        return Frame(self.select(wants).compute(), self.spelling).read(wants)
 
 
 def _series(column: Any, dtype: Any) -> Any:

@@ -4,10 +4,8 @@ A source runs a job over each of its parts and adds up the results.
 """
 
 import os
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import replace
-from pathlib import Path
 from typing import Any, Protocol
 
 import numpy as np
@@ -15,7 +13,7 @@ import pandas as pd
 
 from tdkit.predictor.data.sequences import Sequences
 from tdkit.predictor.task import Task
-from tdkit.tables.frames import Columns, Frame, OpenTable
+from tdkit.tables.frames import DaskFrame, Frame
 from tdkit.tables.spelling import Spelling
 
 # Takes a part, and what the part before left for it. Returns its result, and what it leaves for the next.
@@ -25,13 +23,18 @@ PART = 2_000_000  # cells of a part
 
 
 class RowSource(Protocol):
-    def total(self, task: Task, job: Job) -> Any: ...
+    """The rows of a table in order of sequence and time, one part after another."""
+
+    def total(self, task: Task, job: Job) -> Any:
+        """The sum of the job's results over all the parts."""
 
     def head(self, task: Task, rows: int) -> Sequences:
         """At least `rows` rows if there are as many, of sequences picked at random."""
 
 
 class Loaded:
+    """A table in memory, which is a single part."""
+
     def __init__(self, sequences: Sequences) -> None:
         self.sequences = sequences
 
@@ -100,30 +103,19 @@ class Stream:
         return head.take(np.arange(head.starts[-1]))  # the last sequence may be cut
 
 
-class Partitions(OpenTable):
-    """A Dask frame. For a fit it is shuffled so that each sequence lies in one partition."""
+class Partitions:
+    """A Dask frame, shuffled so that each sequence lies in one partition."""
 
-    def __init__(self, frame: Any, spelling: Spelling) -> None:
-        super().__init__(list(frame.columns), spelling)
-        self._frame = frame
-        self._parts: list[Any] = []
-
-    def _select(self, wants: Iterable[str]) -> Any:
-        return self._frame[[self._frame.columns[self.find(name)] for name in wants]]
-
-    def read(self, wants: Any) -> Columns:
-        return Frame(self._select(wants).compute(), self.spelling).read(wants)
-
-    def gather(self, task: Task) -> "Partitions":
+    def __init__(self, table: DaskFrame, task: Task) -> None:
         import dask
 
-        frame = self._select(task.wants())
+        self.spelling, names = table.spelling, list(task.wants())
+        frame = table.select(names)
         if task.sequence is None:
             frame = frame.repartition(npartitions=1)
         else:
-            frame = frame.shuffle(on=self._frame.columns[self.find(task.sequence)], ignore_index=True)
+            frame = frame.shuffle(on=frame.columns[names.index(task.sequence)], ignore_index=True)
         self._parts = list(dask.persist(*frame.to_delayed()))
-        return self
 
     def _map(self, task: Task, job: Job, parts: list[Any]) -> list[Any]:
         import dask
@@ -161,32 +153,10 @@ class _Work:
         return self.job(Sequences.sort(self.task, columns), None)[0]
 
 
-@contextmanager
-def open_table(table: Any, spelling: Spelling, expected: Iterable[str]) -> Iterator[OpenTable]:
-    if isinstance(table, OpenTable):
-        yield table
-    elif isinstance(table, str | os.PathLike):
-        from tdkit.tables import files
-
-        with files.opened(Path(table).expanduser(), spelling, expected) as file:
-            yield file
-    elif type(table).__module__.startswith("dask") and hasattr(table, "columns"):
-        yield Partitions(table, spelling)
-    else:
-        yield Frame(_with_index(table, expected), spelling)
-
-
-def _with_index(table: Any, expected: Iterable[str]) -> Any:
-    """The levels of a pandas index count as columns where they are asked for by name."""
-    if not isinstance(table, pd.DataFrame):
-        return table
-    levels = [name for name in expected if name in table.index.names and name not in table.columns]
-    return table.reset_index(levels) if levels else table
-
-
 def source_of(table: Any, task: Task, lags: int) -> RowSource:
-    if isinstance(table, Partitions):
-        return table.gather(task)
+    """Where a fit will find the rows of an open table."""
+    if isinstance(table, DaskFrame):
+        return Partitions(table, task)
     if not isinstance(table, Frame) and table.rows * len(task.wants()) > IN_MEMORY:
         return Stream(table, task, lags)
     return Loaded(Sequences.sort(task, table.read(task.wants())))
