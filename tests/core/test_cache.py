@@ -7,10 +7,11 @@ import subprocess
 import sys
 from pathlib import Path
 
+import inventory
 import pytest
 
 import tdkit as td
-from tdkit.core.compiler import functions
+from tdkit.core.compiler import Part, cache, functions
 from tdkit.engine.loop import interact
 from tdkit.engine.view import NoTruth
 
@@ -55,6 +56,22 @@ def test_editing_a_callee_in_another_file_recompiles_its_callers(package):
     assert finish(start(package, script)) == "1"
     (package / "callee.py").write_text((package / "callee.py").read_text().replace("1", "22"))
     assert finish(start(package, script)) == "22"
+
+
+@pytest.mark.parametrize("folder", cache.UNREACHED)
+def test_folders_left_out_of_the_cache_key_hold_no_compiled_code(folder):
+    """An edit to it would go unnoticed, and the stale kernel would run."""
+    package = "tdkit." + folder.replace("/", ".") + "."
+    inside = [module for module in inventory.modules() if f"{module.__name__}.".startswith(package)]
+    compiled = [
+        f"{module.__name__}.{name}"
+        for module in inside
+        for name, value in vars(module).items()
+        if isinstance(value, functions.Inline) or (isinstance(value, type) and issubclass(value, Part))
+        if value.__module__ == module.__name__
+    ]
+    assert inside
+    assert compiled == []
 
 
 def test_a_read_only_install_caches_in_the_home_folder(package):

@@ -57,6 +57,7 @@ def _migrated(root: Part, state: dict[str, Any], version: int) -> dict[str, Any]
     steps = migrations.since(version)
     if not steps:
         return state
+    new_fields: list[str] = []
     for prefix, part in walk(root):
         classes = {cls.__name__ for cls in type(part).__mro__ if is_built_in(cls)}
         added: set[str] = set()
@@ -66,10 +67,10 @@ def _migrated(root: Part, state: dict[str, Any], version: int) -> dict[str, Any]
             elif isinstance(step, migrations.Renamed) and step.part in classes:
                 state = _renamed(state, prefix + step.old, prefix + step.new)
                 added = {step.new if name == step.old else name for name in added}
-        for name in added:
-            fresh = {path: value for path, value in get_state(root).items() if _within(path, prefix + name)}
-            state = fresh | state
-    return state
+        new_fields += [prefix + name for name in added]
+    # Fresh values already have today's names, so they join only once all renaming is over.
+    fresh = get_state(root)
+    return {path: fresh[path] for field in new_fields for path in fresh if _within(path, field)} | state
 
 
 def _renamed(state: dict[str, Any], old: str, new: str) -> dict[str, Any]:

@@ -10,6 +10,7 @@ __all__ = ["MIGRATIONS", "VERSION", "Added", "Renamed", "Rewritten", "since"]
 
 MIGRATIONS: dict[int, list[Migration]] = {
     1: [],
+    2: [],
 }
 """By version: what turns a file of the version before into one of this version."""
 

@@ -21,7 +21,10 @@ class Renamed(NamedTuple):
 
 
 class Rewritten(NamedTuple):
-    """Any other change, such as to options or to a predictor, as a function that edits a file's content."""
+    """Any other change, such as to options or to a predictor, as a function that edits a file's content.
+
+    It runs before any `Added` or `Renamed`, so it sees a learner's state under the paths that were saved.
+    """
 
     kind: str
     """Of the file: "learner" or "predictor"."""
