@@ -16,6 +16,7 @@ import numpy as np
 from tdkit.core.compiler import Part
 from tdkit.envs.known import layers
 from tdkit.envs.problem import Problem
+from tdkit.experiments.sweep import released
 from tdkit.experiments.sweep.definitions import closure_of, contents, editable, globals_of, named
 from tdkit.learners.method import Method
 
@@ -24,21 +25,28 @@ _DEEPEST = 40
 
 
 def fingerprint(value: Any) -> str:
+    """Sixteen hex digits that stand for a value: a number, an array, code, or an object made of such."""
     return hashlib.sha256(repr(_outline(value, ())).encode()).hexdigest()[:16]
 
 
+def _same(first: Any, second: Any) -> bool:
+    return first is second or fingerprint(first) == fingerprint(second)
+
+
 def of_problem(problem: Problem) -> str:
-    """Whatever state an episode leaves behind is left out, as far as it can be told from a setting."""
-    recipe, twin, (*wrappers, inner) = problem.recipe(), problem.twin(), layers(problem.env)
-    made = vars(inner) if inner.spec is None else [inner.spec.id, inner.spec.kwargs]
+    """An environment's fingerprint. What an episode leaves behind is left out, where that can be told."""
+    recipe, twin = problem.recipe(), problem.twin()
+    *wrappers, inner = layers(problem.env)
+    settings = vars(inner) if inner.spec is None else [inner.spec.id, inner.spec.kwargs]
     if recipe is not None and problem.known_model() is not None:
         as_registered = recipe["kind"] == "id" and named(type(inner))
         # A twin draws other random numbers than the environment does.
-        return fingerprint([made if as_registered else problem.model().plain(), twin is None])
+        return fingerprint([settings if as_registered else problem.model().plain(), twin is None])
     outside = [] if recipe else [_wrapper(wrapper) for wrapper in wrappers]
     maker = getattr(inner.spec, "entry_point", None)
-    outside += contents(maker) if isinstance(maker, types.FunctionType) else []
-    return fingerprint([type(inner), made, outside, twin and _constants(twin)])
+    if isinstance(maker, types.FunctionType):
+        outside += contents(maker)
+    return fingerprint([type(inner), settings, outside, twin and _constants(twin)])
 
 
 def _constants(twin: Any) -> list[Any]:
@@ -52,6 +60,7 @@ def _wrapper(wrapper: Any) -> list[Any]:
 
 
 def _outline(value: Any, path: tuple[int, ...]) -> Any:
+    """A value as nested lists of numbers and text. `path` has the ids of the values that contain it."""
     if id(value) in path or len(path) > _DEEPEST or isinstance(value, _UNSTABLE):
         return None
     inner = partial(_outline, path=(*path, id(value)))
@@ -85,13 +94,15 @@ def _outline(value: Any, path: tuple[int, ...]) -> Any:
         case type():
             return inner([value.__name__, contents(value)])
         case Method():  # as a policy: its caches come and go as it is read
-            return inner([type(value), value.options, value._state()])
+            return inner(
+                [type(value), released.learner_options(value, _same), released.learner_state(value, _same)]
+            )
         case Part():
-            return inner([type(value), value._values()])
+            return inner([type(value), released.part_fields(value, _same)])
         case gymnasium.Space():
             return repr(value)
     if dataclasses.is_dataclass(value):
-        return inner([type(value), {f.name: getattr(value, f.name) for f in dataclasses.fields(value)}])
+        return inner([type(value), released.dataclass_fields(value, _same)])
     if hasattr(value, "detach") and hasattr(value, "numpy"):  # a tensor
         return inner(value.detach().cpu().numpy())
     return inner([type(value), getattr(value, "__name__", None), getattr(value, "__dict__", None)])
