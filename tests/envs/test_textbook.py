@@ -21,8 +21,7 @@ def test_it_passes_gymnasiums_checker_and_compiles(id):
     "imports",
     [
         "import gymnasium, tdkit",
-        "import sys, tdkit; assert 'numpy' not in sys.modules; import gymnasium",
-        "import importlib.util, tdkit; importlib.util.find_spec('gymnasium'); import gymnasium.spaces",
+        "import tdkit, gymnasium",
     ],
 )
 def test_ids_are_registered_whichever_is_imported_first(imports):

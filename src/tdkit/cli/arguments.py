@@ -10,6 +10,7 @@ import typer
 
 from tdkit import features, schedules
 from tdkit.core import checks
+from tdkit.core.options import Option
 from tdkit.envs.making import make
 from tdkit.methods import learners
 
@@ -24,7 +25,8 @@ EnvOptions = Annotated[
 _WORDS = {"true": True, "false": False, "yes": True, "no": False, "none": None, "null": None}
 _MAKERS = {name.lower(): getattr(home, name) for home in (features, schedules) for name in home.__all__}
 del _MAKERS["features"]
-_LONGEST = 100_000
+_LONGEST = 100_000  # characters in a value
+_MOST_NAMED = 3  # learners that a flag's help lists; one that more of them share is general
 
 
 def value(text: str) -> Any:
@@ -54,6 +56,7 @@ def _key(name: str) -> str:
 
 
 def _literal(node: ast.expr, nested: bool = False) -> Any:
+    """The value that parsed text spells. Inside brackets, a bare word is text."""
     match node:
         case ast.Name(id=name) if name.lower() in _WORDS:
             return _WORDS[name.lower()]
@@ -73,6 +76,7 @@ def _literal(node: ast.expr, nested: bool = False) -> Any:
 
 
 def _made(name: str, args: list[Any], keywords: dict[str, Any]) -> Any:
+    """The features or schedule of this name, with these arguments."""
     maker = _MAKERS[checks.choice("A kind of features or schedule", _key(name), _MAKERS)]
     try:
         inspect.signature(maker).bind(*args, **keywords)
@@ -95,6 +99,7 @@ def values(text: str) -> list[Any]:
 
 
 def env_options(pairs: list[str] | None) -> dict[str, Any]:
+    """The `--env-option key=value` flags as a dict."""
     options = {}
     for pair in pairs or []:
         key, equals, given = pair.partition("=")
@@ -118,19 +123,7 @@ def with_learner_flags(*left_out: str) -> Callable[[F], F]:
     def add(command: F) -> F:
         declared = {name: option for cls in learners().values() for name, option in cls.declared.items()}
         *own, _ = inspect.signature(command).parameters.values()
-        for name, option in declared.items():
-            if name not in left_out:
-                users = [key for key, cls in learners().items() if name in cls.declared]
-                help = option.help + f" ({', '.join(users)})" * (len(users) <= 3)
-                switch, flag = isinstance(option.default, bool), f"--{name.replace('_', '-')}"
-                names = f"{flag}/--no-{flag[2:]}" if switch else flag
-                shape = typer.Option(
-                    names, help=help, metavar=None if switch else "VALUE", show_default=False
-                )
-                kind: Any = Annotated[bool | None if switch else str | None, shape]
-                own.append(
-                    inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=kind)
-                )
+        own += [_flag(name, option) for name, option in declared.items() if name not in left_out]
         vars(command)["__signature__"] = inspect.Signature(own)
         command.__annotations__ = {parameter.name: parameter.annotation for parameter in own}
         return command
@@ -138,6 +131,23 @@ def with_learner_flags(*left_out: str) -> Callable[[F], F]:
     return add
 
 
+def _flag(name: str, option: Option) -> inspect.Parameter:
+    """The parameter from which Typer makes the flag for a learner's option."""
+    users = [key for key, cls in learners().items() if name in cls.declared]
+    help = f"{option.help} ({', '.join(users)})" if len(users) <= _MOST_NAMED else option.help
+    dashed = name.replace("_", "-")
+    annotation: Any
+    if isinstance(option.default, bool):
+        switch = typer.Option(f"--{dashed}/--no-{dashed}", help=help, show_default=False)
+        annotation = Annotated[bool | None, switch]
+    else:
+        annotation = Annotated[
+            str | None, typer.Option(f"--{dashed}", help=help, metavar="VALUE", show_default=False)
+        ]
+    return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
+
+
 def learner_options(flags: dict[str, Any]) -> dict[str, Any]:
+    """The values of the flags that were given."""
     given = {name: flag for name, flag in flags.items() if flag is not None}
     return {name: value(flag) if isinstance(flag, str) else flag for name, flag in given.items()}

@@ -46,18 +46,7 @@ def sweep(
     """Compare learners and settings over many seeds. An option with commas, --alpha 0.1,0.5, is swept."""
     from tdkit.experiments.results.report import finalists, ranked, verdict
 
-    given = {name: flag for name, flag in flags.items() if flag is not None}
-    lists = {
-        name: arguments.values(flag) if isinstance(flag, str) else [flag] for name, flag in given.items()
-    }
-    for name, values in lists.items():
-        if len({repr(value) for value in values}) < len(values):
-            raise ValueError(
-                f"--{name.replace('_', '-')} {given[name]} sweeps one value twice. If that is meant as a "
-                f'single list, write "({given[name]})".'
-            )
-    fixed = {name: values[0] for name, values in lists.items() if len(values) == 1}
-    grid = {name: values for name, values in lists.items() if len(values) > 1}
+    fixed, grid = _fixed_and_swept(flags)
     length = arguments.learner_options({"episodes": episodes, "steps": steps}) or {"episodes": 1000}
     listed = arguments.values(seeds)
     # The sweep makes its own folder.
@@ -67,7 +56,8 @@ def sweep(
         from tdkit.reports.figures import picture_format
 
         picture_format(plot)
-    limit = max(lists.get("max_episode_steps", [None]), key=lambda each: each if type(each) is int else 0)
+    limits = grid.get("max_episode_steps", [fixed.get("max_episode_steps")])
+    limit = max(limits, key=lambda each: each if type(each) is int else 0)
     began = time.perf_counter()
     with warnings.catch_warnings(), _resumable(out):
         warnings.filterwarnings("ignore", ".* runs failed")  # they are listed below
@@ -105,7 +95,9 @@ def sweep(
         output.print_table(
             list(shown), shown.astype(object).where(shown.notna(), None).itertuples(index=False)
         )
-        print(f"... and {len(table) - _MOST_ROWS:,} more\n" * (len(table) > _MOST_ROWS))
+        if len(table) > _MOST_ROWS:
+            print(f"... and {len(table) - _MOST_ROWS:,} more")
+        print()
         print("\n".join(verdict(results)))
         if any(written.values()):
             output.print_facts({name: str(path) for name, path in written.items() if path})
@@ -113,8 +105,28 @@ def sweep(
         raise ValueError("Every run failed")
 
 
+def _fixed_and_swept(flags: dict[str, Any]) -> tuple[dict[str, Any], dict[str, list[Any]]]:
+    """The learners' options that were given one value, and those that were given several."""
+    fixed, grid = {}, {}
+    for name, flag in flags.items():
+        if flag is None:
+            continue
+        values = arguments.values(flag) if isinstance(flag, str) else [flag]
+        if len({repr(value) for value in values}) < len(values):
+            raise ValueError(
+                f"--{name.replace('_', '-')} {flag} sweeps one value twice. If that is meant as a "
+                f'single list, write "({flag})".'
+            )
+        if len(values) == 1:
+            fixed[name] = values[0]
+        else:
+            grid[name] = values
+    return fixed, grid
+
+
 @contextmanager
 def _resumable(out: Path | None) -> Iterator[None]:
+    """On Ctrl-C, say that the sweep can be carried on."""
     try:
         yield
     except KeyboardInterrupt:
@@ -163,7 +175,7 @@ def reproduce(
 
 
 def _reproduced(jobs: list[tuple[str, int, Path]]) -> Any:
-    """Compiling and drawing hold the GIL, so several figures go to processes."""
+    """The figures' results, in order. Compiling and drawing hold the GIL, so several go to processes."""
     if len(jobs) == 1:
         return [_one_figure(*jobs[0])]
     from joblib import Parallel, cpu_count, delayed
@@ -194,4 +206,6 @@ def _print_claims(result: dict[str, Any]) -> None:
 
     print(f"{result['title']} ({result['picture']})\n", flush=True)
     output.print_table(["claim", "ours", "published", "must be", ""], map(row, result["claims"]))
-    print("".join(f"\n{note}" for note in result["notes"]) + "\n" * bool(result["notes"]), flush=True)
+    if result["notes"]:
+        print("\n" + "\n".join(result["notes"]))
+    print(flush=True)

@@ -1,7 +1,6 @@
 """`tdkit learn` and `tdkit evaluate`."""
 
 import time
-from dataclasses import asdict
 from itertools import pairwise
 from pathlib import Path
 from typing import Annotated, Any
@@ -19,7 +18,8 @@ from tdkit.learners.evaluate import CAP
 from tdkit.learners.learner import Learner
 from tdkit.learners.method import Method, budget
 
-_KEPT_ERRORS = 1_000_000
+_KEPT_ERRORS = 1_000_000  # TD errors, for the plot
+_PIECES = 200  # in which a run that is to be plotted is made
 
 
 @arguments.with_learner_flags()
@@ -80,7 +80,7 @@ def _recorded(agent: Learner, length: dict[str, Any]) -> History:
     exact = None if agent.controls else exact_values(agent)
     pieces, kept, stride, steps = [], np.zeros(0), 1, 0
     with Progress("Learning", total) as bar:
-        marks = [int(total) * piece // 200 for piece in range(201)]
+        marks = [int(total) * piece // _PIECES for piece in range(_PIECES + 1)]
         for start, stop in pairwise(marks):
             piece = agent.learn(**{unit: stop - start}, truth=exact, record_td_errors=True, progress=False)
             assert piece.td_errors is not None
@@ -97,22 +97,30 @@ def _recorded(agent: Learner, length: dict[str, Any]) -> History:
 
 
 def _named(standing: Standing, agent: Method) -> dict[str, Any]:
+    """A standing under the names that the JSON output gives it."""
     names = {
         "return": ("greedy_return" if agent.controls else "policy_return", "best_return"),
         "reward per step": ("greedy_reward_per_step", "best_reward_per_step"),
         "start value": ("start_value", "exact_start_value"),
     }
-    measure, reached, best, *errors = asdict(standing).items()
-    return dict(zip(names[measure[1]], (reached[1], best[1]), strict=True)) | dict(errors)
+    reached, best = names[standing.measure]
+    return {
+        reached: standing.reached,
+        best: standing.best,
+        "standard_error": standing.standard_error,
+        "rms_error": standing.rms_error,
+        "capped": standing.capped,
+    }
 
 
 def _facts(standing: Standing, agent: Method) -> dict[str, str]:
+    """A standing in words."""
     reached, best = output.text(standing.reached), output.text(standing.best)
     if standing.rms_error is not None:
         return {"start value": reached, "exact": best, "RMS error": output.text(standing.rms_error)}
     name = f"{'greedy' if agent.controls else 'policy'} {standing.measure}"
     if standing.standard_error is not None:
-        cut = f", of which {standing.capped} were cut off at {CAP:,} steps" * bool(standing.capped)
+        cut = f", of which {standing.capped} were cut off at {CAP:,} steps" if standing.capped else ""
         return {
             name: f"{reached} ± {standing.standard_error:.2g} (mean and standard error of 100 episodes{cut})"
         }
@@ -137,7 +145,7 @@ def evaluate(
     if env_option and env is None:
         raise ValueError("--env-option needs --env, to say which environment to make")
     made = env and arguments.environment(env, env_option, max_episode_steps)
-    agent = td.load(file, **{"env": made} if made else {})
+    agent = td.load(file, env=made) if made else td.load(file)
     if not isinstance(agent, Method):
         raise ValueError(f"{file} holds a {type(agent).__name__}, which does not play an environment")
     played = td.evaluate(agent, episodes, seed=seed, explore=explore, max_episode_steps=max_episode_steps)
@@ -148,10 +156,12 @@ def evaluate(
         result = {"mean": played.mean, "standard_error": played.standard_error, "truncated": cut}
         return output.print_json({"env": agent.problem.name, **result, "returns": played.returns})
     print(f"{type(agent).__name__} on {agent.problem.name}: {episodes:,} episodes")
+    margin = f" ± {played.standard_error:.2g} (standard error)" if episodes > 1 else ""
     facts = {
-        "mean return": output.text(played.mean)
-        + f" ± {played.standard_error:.2g} (standard error)" * (episodes > 1),
+        "mean return": output.text(played.mean) + margin,
         "range": f"{output.text(played.returns.min())} to {output.text(played.returns.max())}",
         "mean length": output.text(played.lengths.mean()),
     }
-    return output.print_facts(facts | ({"truncated": f"{cut:,}, at the step limit"} if cut else {}))
+    if cut:
+        facts["truncated"] = f"{cut:,}, at the step limit"
+    return output.print_facts(facts)

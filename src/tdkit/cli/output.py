@@ -26,7 +26,7 @@ def check_outputs(*paths: Path | None, plot: Path | None = None) -> None:
 
 
 def print_json(result: Any) -> None:
-    """JSON has no NaN or infinity, so they become null."""
+    """Print one JSON value. JSON has no NaN or infinity, so they become null."""
     print(json.dumps(_plain(result), allow_nan=False))
 
 
@@ -43,12 +43,14 @@ def _plain(value: Any) -> Any:
 
 
 def text(value: Any) -> str:
+    """A value for people to read, with numbers rounded."""
     if isinstance(value, float | np.floating):
         return f"{value:,.0f}" if 1e4 <= abs(float(value)) < 1e12 else f"{value + 0.0:.4g}"
     return "" if value is None else str(value)
 
 
 def print_table(columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    """Print rows under headings, with numbers set to the right."""
     from rich import box, console, table
     from rich.text import Text
 
@@ -65,6 +67,7 @@ def print_table(columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
 
 
 def print_facts(facts: dict[str, str]) -> None:
+    """Print names and their facts in two aligned columns."""
     width = max(map(len, facts))
     for name, fact in facts.items():
         print(f"  {name:{width}}  {fact}")

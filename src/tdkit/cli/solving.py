@@ -1,7 +1,7 @@
 """`tdkit solve` and `tdkit list`."""
 
 import inspect
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import gymnasium
 import typer
@@ -9,8 +9,13 @@ import typer
 import tdkit as td
 from tdkit import features, methods
 from tdkit.cli import arguments, output
+from tdkit.envs.grid import Grid
 from tdkit.envs.problem import Problem
 
+if TYPE_CHECKING:
+    from tdkit.planning.solving import Solution
+
+_WIDEST_GRID = 16  # cells, beyond which the values would not fit a terminal
 _COMPILED = (
     "FrozenLake",
     "CliffWalking",
@@ -64,20 +69,21 @@ def solve(
             "iterations": f"{solution.iterations:,}",
         }
     )
-    if problem.grid is not None and max(problem.grid.cells.shape) <= 16:
-        cells = [
-            output.text(value) if reachable else cell
-            for value, reachable, cell in zip(
-                solution.v, solution.reachable, problem.grid.cells.flat, strict=True
-            )
-        ]
-        width, columns = max(map(len, cells)), problem.grid.cells.shape[1]
-        for start in range(0, len(cells), columns):
-            print(
-                "\n" * (start == 0)
-                + "".join(cell.rjust(width + 2) for cell in cells[start : start + columns])
-            )
+    if problem.grid is not None and max(problem.grid.cells.shape) <= _WIDEST_GRID:
+        _print_grid(problem.grid, solution)
     return None
+
+
+def _print_grid(grid: Grid, solution: "Solution") -> None:
+    """Each cell's value or, where the agent never acts, the cell's character."""
+    cells = [
+        output.text(value) if reachable else cell
+        for value, reachable, cell in zip(solution.v, solution.reachable, grid.cells.flat, strict=True)
+    ]
+    width, columns = max(map(len, cells)), grid.cells.shape[1]
+    print()
+    for start in range(0, len(cells), columns):
+        print("".join(cell.rjust(width + 2) for cell in cells[start : start + columns]))
 
 
 def catalogue(json: output.Json = False) -> None:

@@ -24,6 +24,7 @@ def _row(total: int, shown: int, soft: bool) -> int:
 
 
 def _add(total: int, soft: bool, card: int) -> tuple[int, bool]:
+    """A hand's total, and whether it has a usable ace, after one more card."""
     hard = total - 10 * soft + card
     usable = (soft or card == 1) and hard <= 11
     return hard + 10 * usable, usable
@@ -66,7 +67,7 @@ def _actions(
 
 @cache
 def model(sab: bool, bonus: bool) -> Model:
-    """`bonus` is Gymnasium's option `natural`."""
+    """Blackjack under Gymnasium's options `sab` and, as `bonus`, `natural`."""
     hands = [(total, shown, bool(soft), False) for total, shown, soft in np.ndindex(SHAPE)]
     hands += [(21, shown, True, True) for shown in _CARDS]
     start = np.zeros(len(hands))

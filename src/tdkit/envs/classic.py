@@ -23,11 +23,13 @@ def _clip(x: float, low: float, high: float) -> float:
 
 @inline
 def _wrap(angle: float) -> float:
-    """Into [-π, π]."""
+    """The same angle, from -π to π."""
     return angle - 2 * math.pi * float(np.rint(angle / (2 * math.pi)))
 
 
 class Physics(Twin):
+    """Base of the classic twins."""
+
     sizes: ClassVar[tuple[int, int]]  # of the state and of the observation
     choices: ClassVar[int | None]  # None for one continuous action
     requires: ClassVar[dict[str, Any]] = {}  # attributes whose other values are not covered
@@ -37,7 +39,7 @@ class Physics(Twin):
 
     @classmethod
     def constants(cls, env: Any) -> dict[str, float] | None:
-        """None if the environment has been changed in a way that this twin does not cover."""
+        """The environment's constants, or None if it was changed in a way that the twin does not cover."""
         values: dict[str, Any] = {
             field.name: getattr(env, field.name, None) for field in cls._fields if field.final
         }
@@ -54,15 +56,19 @@ class Physics(Twin):
 
     @classmethod
     def fresh(cls, **constants: float) -> Self:
+        """A twin with these constants, before its first episode."""
         return cls(np.zeros(cls.sizes[0]), np.zeros(cls.sizes[1]), **constants)
 
     def observe(self) -> Floats:
+        """The observation of the present state."""
         for i in range(len(self.state)):
             self.observation[i] = np.float32(self.state[i])
         return self.observation
 
 
 class MountainCar(Physics):
+    """MountainCar-v0."""
+
     sizes, choices = (2, 2), 3
 
     min_position: Final[float]
@@ -88,6 +94,8 @@ class MountainCar(Physics):
 
 
 class CartPole(Physics):
+    """CartPole-v0 and CartPole-v1."""
+
     sizes, choices = (4, 4), 2
     requires: ClassVar[dict[str, Any]] = {"kinematics_integrator": "euler"}
 
@@ -122,6 +130,8 @@ class CartPole(Physics):
 
 
 class Acrobot(Physics):
+    """Acrobot-v1, with the equations of Sutton and Barto's book."""
+
     sizes, choices = (4, 6), 3
     requires: ClassVar[dict[str, Any]] = {
         "book_or_nips": "book",
@@ -160,6 +170,7 @@ class Acrobot(Physics):
         return self.observe(), 0.0 if high else -1.0, high
 
     def slope(self, state: Any, torque: float) -> Any:
+        """The state's derivative in time."""
         upper, lower, spin1, spin2 = state
         m1, m2, l1, inertia = self.LINK_MASS_1, self.LINK_MASS_2, self.LINK_LENGTH_1, self.LINK_MOI
         c1, c2 = self.LINK_COM_POS_1, self.LINK_COM_POS_2
@@ -185,7 +196,7 @@ def _along(x: Any, slope: Any, time: float) -> Any:
 
 
 class Pendulum(Physics):
-    """Its action is an array that holds the torque."""
+    """Pendulum-v1. Its action is an array that holds the torque."""
 
     sizes, choices = (2, 3), None
 
@@ -201,11 +212,8 @@ class Pendulum(Physics):
         return self.observe()
 
     def step(self, action: Any, random: Random) -> tuple[Floats, float, bool]:
-        angle, spin, torque = (
-            self.state[0],
-            self.state[1],
-            _clip(action[0], -self.max_torque, self.max_torque),
-        )
+        angle, spin = self.state[0], self.state[1]
+        torque = _clip(action[0], -self.max_torque, self.max_torque)
         cost = _wrap(angle) ** 2 + 0.1 * spin**2 + 0.001 * torque**2
         spin += (3 * self.g / (2 * self.l) * math.sin(angle) + 3 / (self.m * self.l**2) * torque) * self.dt
         self.state[1] = _clip(spin, -self.max_speed, self.max_speed)

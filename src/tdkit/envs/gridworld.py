@@ -66,7 +66,7 @@ class Gridworld(MDP):
         for character, reward in paid.items():
             pay[flat == character] = checks.number(f"rewards[{character!r}]", reward)
 
-        moves = COMPASS + _DIAGONALS * checks.flag("diagonal", diagonal)
+        moves = COMPASS + _DIAGONALS if checks.flag("diagonal", diagonal) else COMPASS
         targets, bumped = _landings(cells, moves, _wind(wind, cells))
         earned = np.where(bumped, paid.get("#", step_reward), pay[targets])
         ends = final[targets]
@@ -75,14 +75,14 @@ class Gridworld(MDP):
             targets[sources], earned[sources], ends[sources] = target, reward, final[target]
         targets[inert], earned[inert], ends[inert] = np.flatnonzero(inert)[:, None], 0, True
 
-        slip = checks.number("slip", slip, 0, 1)
-        turns, chances = ([0, 1, 3], [1 - slip, slip / 2, slip / 2]) if slip else ([0], [1.0])
-        taken = [[action // 4 * 4 + (action + turn) % 4 for turn in turns] for action in range(len(moves))]
+        taken, chances = _slips(checks.number("slip", slip, 0, 1), len(moves))
         outcomes = [
             np.tile(chances, targets.size),
-            *(each[:, taken].ravel() for each in (targets, earned, ends)),
+            targets[:, taken].ravel(),
+            earned[:, taken].ravel(),
+            ends[:, taken].ravel(),
         ]
-        counts = np.full(targets.shape, len(turns))
+        counts = np.full(targets.shape, len(chances))
         self._adopt(Model.checked("layout", counts, outcomes, start / start.sum(), terminal=inert))
         kinds = [flat == "#", cliff | (final & (flat == "H")), final, flat == "S"]
         self.grid = Grid(np.select(kinds, list("#HGS"), ".").reshape(cells.shape), moves)
@@ -92,6 +92,12 @@ class Gridworld(MDP):
         cells = self.layout.copy()
         cells.flat[self.state] = "@"
         return "".join("".join(row) + "\n" for row in cells) if self.render_mode else None
+
+
+def _slips(slip: float, actions: int) -> tuple[list[list[int]], list[float]]:
+    """For each action, the moves that may come of it; and their chances. Each four actions go clockwise."""
+    turns, chances = ([0, 1, 3], [1 - slip, slip / 2, slip / 2]) if slip else ([0], [1.0])
+    return [[action // 4 * 4 + (action + turn) % 4 for turn in turns] for action in range(actions)], chances
 
 
 def _parse(layout: Any) -> Array:
@@ -130,6 +136,7 @@ def _check_characters(cells: Array, known: set[str]) -> None:
 
 
 def _portal(cells: Array, source: str, jump: Any) -> tuple[Array, int, float]:
+    """Check a jump. Returns flags for the cells that it leaves, where it leads, and its reward."""
     if (
         not isinstance(jump, Sequence)
         or len(jump) != 2

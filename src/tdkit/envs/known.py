@@ -32,6 +32,8 @@ _RANGES: dict[str, Ranges] = {"CartPoleEnv": ((-2.4, -3.0, -0.21, -3.5), (2.4, 3
 
 
 class Known(NamedTuple):
+    """The facts about an environment: its exact model, its twin, its ranges and its layout on a grid."""
+
     model: Model | None = None  # its twin follows the table, unless `twin` is given
     twin: Callable[[], Twin | None] | None = None
     ranges: Ranges | None = None
@@ -40,6 +42,7 @@ class Known(NamedTuple):
 
     @property
     def compiled(self) -> bool:
+        """Can it run in the compiled loop?"""
         return self.replaceable and (self.model is not None or self.twin is not None)
 
 
@@ -49,7 +52,7 @@ def layers(env: Any) -> list[Any]:
 
 
 def time_limit(env: Any) -> int | None:
-    """The outermost spec can be wrong about this, when limits are stacked."""
+    """The shortest of the wrappers' limits. The outermost spec can be wrong when limits are stacked."""
     limits = [layer._max_episode_steps for layer in layers(env) if isinstance(layer, wrappers.TimeLimit)]
     return int(min(limits)) if limits else None
 
@@ -65,6 +68,7 @@ def transparent(env: Any) -> bool:
 
 
 def examine(env: Any) -> Known:
+    """All that is provably known about an environment."""
     known = _dynamics(env) if transparent(env) else Known()
     # Ranges are only advice, so they hold under any wrapper that keeps the observation space.
     inner = env.unwrapped
@@ -91,12 +95,16 @@ def _dynamics(env: Any) -> Known:
 
 
 def reader_of(inner: Any) -> Callable[[Any], Known] | None:
-    """Found by name, so that no subclass matches and no environment's module is imported for nothing."""
+    """The function that reads the facts from one of Gymnasium's own environments, or None for others.
+
+    It is found by name, so that no subclass matches and no environment's module is imported for nothing.
+    """
     cls = type(inner)
     return _READERS.get(cls.__qualname__) if cls.__module__.startswith("gymnasium.envs.") else None
 
 
 def _steps_as(env: Any, cls: Any) -> bool:
+    """Are its `step` and `reset` those of this class?"""
     return type(env).step is cls.step and type(env).reset is cls.reset
 
 
@@ -120,7 +128,7 @@ def _written_in(module: str, functions: list[Any]) -> bool:
 
 
 def _table(env: Any, cells: Any = None, moves: Any = COMPASS) -> Known:
-    """`step` and `reset` read `P` and the start distribution, so edits to those are covered."""
+    """Read a toy-text environment. It steps by `P` and its start distribution, so edits are covered."""
     if (env.observation_space, env.action_space) != (Discrete(len(env.P)), Discrete(len(env.P[0]))):
         return Known()
     fits = cells is not None and cells.size == len(env.P) and len(moves) == len(env.P[0])
@@ -150,9 +158,9 @@ def _blackjack(env: Any) -> Known:
     ]
     if (env.observation_space, env.action_space) != spaces or not _written_in(rules.__name__, functions):
         return Known()
-    return (
-        Known(blackjack.model(bool(env.sab), bool(env.natural))) if rules.deck == blackjack.DECK else Known()
-    )
+    if rules.deck != blackjack.DECK:
+        return Known()
+    return Known(blackjack.model(bool(env.sab), bool(env.natural)))
 
 
 def _physics(twin: type[classic.Physics], env: Any) -> Known:

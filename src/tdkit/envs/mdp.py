@@ -34,14 +34,15 @@ class MDP(gymnasium.Env[Any, Any]):
         (states, actions), pairs, targets, chances = _entries(transitions)
         paid = _rewards(rewards, states, actions, pairs, targets)
         final = _terminal(terminal, states)
-        columns = [pairs, chances, targets, paid]
         if final.any():  # their rows become one certain outcome: to stay, for nothing
             kept, idle = ~final[pairs // actions], np.flatnonzero(np.repeat(final, actions))
             places = np.searchsorted(pairs[kept], idle)
-            fills: list[Any] = [idle, 1, idle // actions, 0]
-            columns = [np.insert(old[kept], places, new) for old, new in zip(columns, fills, strict=True)]
-        counts = np.bincount(columns[0], minlength=states * actions).reshape(states, actions)
-        outcomes = [*columns[1:], final[columns[2]]]
+            pairs = np.insert(pairs[kept], places, idle)
+            chances = np.insert(chances[kept], places, 1)
+            targets = np.insert(targets[kept], places, idle // actions)
+            paid = np.insert(paid[kept], places, 0)
+        counts = np.bincount(pairs, minlength=states * actions).reshape(states, actions)
+        outcomes = chances, targets, paid, final[targets]
         self._adopt(
             Model.checked("transitions", counts, outcomes, _start(start, final), masks=masks, terminal=final)
         )
@@ -53,6 +54,7 @@ class MDP(gymnasium.Env[Any, Any]):
 
     @classmethod
     def from_model(cls, model: Model) -> Self:
+        """The environment that follows a model."""
         mdp = cls.__new__(cls)
         mdp._adopt(model)
         return mdp
@@ -84,15 +86,16 @@ class MDP(gymnasium.Env[Any, Any]):
         return MDP.from_model(Model.listed(inner.P, states, actions, start, masks=masks))
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[int, dict[str, Any]]:
+        """Draw a first state. Returns it, and an `info` with its action mask if there are masks."""
         super().reset(seed=seed)
         self.state = _draw(self._start_totals, self.np_random)
         return self.state, _info(self.model, self.state)
 
     def step(self, action: int) -> tuple[int, float, bool, bool, dict[str, Any]]:
+        """Draw an outcome of the action, as Gymnasium's `step` returns it."""
         model = self.model
-        pair = self.state * model.actions + checks.integer(
-            "action", np.asarray(action)[()], 0, model.actions - 1
-        )
+        action = checks.integer("action", np.asarray(action)[()], 0, model.actions - 1)
+        pair = self.state * model.actions + action
         first, last = model.offsets[pair : pair + 2]
         i = first + _draw(model.probabilities[first:last].cumsum(), self.np_random)
         reward = model.rewards[i]
@@ -151,7 +154,9 @@ def _rewards(rewards: Any, states: int, actions: int, pairs: Ints, targets: Ints
 
 
 def _terminal(terminal: Any, states: int) -> Bools:
-    listed = () if terminal is None else list(terminal) if isinstance(terminal, set | frozenset) else terminal
+    if terminal is None:
+        return np.zeros(states, bool)
+    listed = list(terminal) if isinstance(terminal, set | frozenset) else terminal
     given = np.atleast_1d(checks.numeric("terminal", listed, None))
     if given.dtype == bool:
         return checks.shaped("terminal", given, (states,)).copy()

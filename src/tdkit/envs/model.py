@@ -13,18 +13,21 @@ from tdkit.core.compiler import kernel
 
 Outcome = tuple[float, int, float, bool]
 """Probability, next state, reward and whether the episode ends, as in Gymnasium's `P`."""
+WORTH_COMPILING = 10_000
+"""Outcomes. Plain Python goes through fewer in less time than the compiler takes to load."""
 
 
-def sized(compiled: Any, work: int) -> Callable[..., Any]:
-    """A kernel or, for so little work that loading the compiler would take longer, its plain Python."""
-    return compiled.function if work < 10_000 else compiled  # type: ignore[no-any-return]
+def compiled_if_large(compiled: Any, work: int) -> Callable[..., Any]:
+    """A kernel or, if `work` is little, the same function as plain Python."""
+    return compiled.function if work < WORTH_COMPILING else compiled  # type: ignore[no-any-return]
 
 
 @dataclass(frozen=True, eq=False)
 class Model:
-    """Pair `state * actions + action` has the outcomes `offsets[pair]` to `offsets[pair + 1] - 1`.
+    """Every outcome of every state and action, in flat arrays. Make one with `Model.checked`.
 
-    Ending belongs to an outcome, not to the state it leads to. Make one with `Model.checked`.
+    Pair `state * actions + action` has the outcomes `offsets[pair]` to `offsets[pair + 1] - 1`.
+    Ending belongs to an outcome, not to the state it leads to.
     """
 
     offsets: Ints
@@ -63,16 +66,15 @@ class Model:
         require(inside, targets, pairs, f"The next states in {name} must be from 0 to {states - 1}")
         require(np.isfinite(rewards), rewards, pairs, "rewards must be finite")
         if extras.get("masks") is not None:
-            extras["masks"] = checks.shaped(
-                "masks", checks.flags("masks", extras["masks"]), counts.shape
-            ).copy()
+            masks = checks.flags("masks", extras["masks"])
+            extras["masks"] = checks.shaped("masks", masks, counts.shape).copy()
         return cls(
-            np.concatenate([[0], np.bincount(pairs, minlength=counts.size).cumsum()]),
-            chances / _unless_one(totals)[pairs],
-            targets.astype(np.uint32),
-            rewards.astype(np.float64),
-            ends.astype(bool),
-            _distribution(start, states),
+            offsets=np.concatenate([[0], np.bincount(pairs, minlength=counts.size).cumsum()]),
+            probabilities=chances / _unless_one(totals)[pairs],
+            targets=targets.astype(np.uint32),
+            rewards=rewards.astype(np.float64),
+            ends=ends.astype(bool),
+            start=_distribution(start, states),
             **extras,
         )
 
@@ -92,6 +94,7 @@ class Model:
         return cls.checked("P", counts, columns, start, **extras)
 
     def plain(self) -> dict[str, Any]:
+        """The fields by name, for saving."""
         return {field.name: getattr(self, field.name) for field in fields(self)}
 
     @classmethod
@@ -123,14 +126,17 @@ class Model:
 
     @property
     def states(self) -> int:
+        """The number of states, hidden ones included."""
         return len(self.start)
 
     @property
     def actions(self) -> int:
+        """The number of actions."""
         return (len(self.offsets) - 1) // self.states
 
     @property
     def observations(self) -> int:
+        """The number of states that an agent can tell apart."""
         return self.states - (0 if self.disguises is None else len(self.disguises))
 
     @cached_property
@@ -146,11 +152,12 @@ class Model:
 
     @cached_property
     def mean_rewards(self) -> Floats:
-        """[states, actions]"""
+        """The expected reward of each state and action."""
         return self.per_pair(np.add, self.probabilities * self.rewards)
 
     @cached_property
     def episodic(self) -> bool:
+        """Can an episode end?"""
         return bool(self.ends.any())
 
     @cached_property
@@ -165,13 +172,14 @@ class Model:
 
     @cached_property
     def allowed(self) -> Bools:
-        """[states, actions]. A mask that allows nothing allows everything."""
+        """[states, actions] flags for the actions that may be taken. An empty mask allows all."""
         if self.masks is None:
             return np.ones((self.states, self.actions), bool)
         return self.masks | ~self.masks.any(axis=1, keepdims=True)
 
     @cached_property
     def unmasked(self) -> Self:
+        """The same model with every action allowed."""
         return self if self.masks is None else replace(self, masks=None)
 
     @cached_property
@@ -184,7 +192,9 @@ class Model:
         seen = self.start > 0
         if not seen.all():
             queue = np.empty(self.states, np.int64)
-            sized(_spread, len(self.ends))(self.offsets, self.targets, self.ends, taken, seen, queue)
+            compiled_if_large(_mark_reached, len(self.ends))(
+                self.offsets, self.targets, self.ends, taken, seen, queue
+            )
         return seen if self.terminal is None else seen & ~self.terminal
 
     def per_pair(self, combine: np.ufunc, outcomes: Array) -> Array:
@@ -204,7 +214,8 @@ def _distribution(start: Any, states: int) -> Floats:
 
 
 @kernel
-def _spread(offsets: Ints, targets: Array, ends: Bools, taken: Bools, seen: Bools, queue: Ints) -> None:
+def _mark_reached(offsets: Ints, targets: Array, ends: Bools, taken: Bools, seen: Bools, queue: Ints) -> None:
+    """A breadth-first search, which adds to `seen` every state that the actions `taken` lead to."""
     states, actions = taken.shape
     head = tail = 0
     for state in range(states):

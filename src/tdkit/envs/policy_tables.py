@@ -48,11 +48,9 @@ def policy_table(
 
 def numbered(actions: Finite) -> Finite:
     """How arrays name actions: as the space does if it is `Discrete`, and otherwise by row number."""
-    return (
-        actions
-        if isinstance(actions.space, Discrete)
-        else Finite(Discrete(actions.size), [(0, actions.size)])
-    )
+    if isinstance(actions.space, Discrete):
+        return actions
+    return Finite(Discrete(actions.size), [(0, actions.size)])
 
 
 def restrict(probabilities: Floats, masks: Bools) -> Floats:
@@ -73,6 +71,7 @@ def ask(function: Callable[[Any], Any], observation: Any, actions: Finite, name:
 
 
 def tabulate(function: Callable[[Any], Any], observations: Finite, actions: Finite, name: str) -> Floats:
+    """A function's probabilities in every state. Refuses one that draws its action at random."""
     table = zeros(name, observations.size, actions.size)
     for probe in range(max(2 * observations.size, _PROBES)):
         row = probe % observations.size

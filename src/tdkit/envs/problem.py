@@ -39,17 +39,17 @@ class Problem:
     """
 
     def __init__(self, env: Any, *, max_episode_steps: int | None = None, mask_actions: bool = False) -> None:
-        limits = (
-            [] if max_episode_steps is None else [checks.integer("max_episode_steps", max_episode_steps, 1)]
-        )
+        if max_episode_steps is not None:
+            max_episode_steps = checks.integer("max_episode_steps", max_episode_steps, 1)
+        limits = [max_episode_steps]
         self.masked = checks.flag("mask_actions", mask_actions)
         self._env: Any = None
         if isinstance(env, Problem):
             self._source: _Source = env._source
             self.masked |= env.masked
-            limits += [env.limit] if env.limit else []
+            limits.append(env.limit)
         elif isinstance(env, str):
-            self._source = _from_id(env, limits[0] if limits else None)
+            self._source = _from_id(env, max_episode_steps)
             if not self._source.facts.compiled:  # then it was made for this problem alone
                 self._env = self._source.given
         else:
@@ -58,7 +58,7 @@ class Problem:
         self.name, self.observations = source.name, source.observations
         self.id = source.id  # None unless it was made from an id alone
         self.action_space: Any = None if source.actions is None else source.actions.space
-        self.limit: int | None = min(limits + ([source.limit] if source.limit else []), default=None)
+        self.limit: int | None = min(filter(None, [*limits, source.limit]), default=None)
         self.ranges: known.Ranges | None = source.facts.ranges
         self.grid: Grid | None = source.facts.grid
         self.masked |= getattr(getattr(source.given, "unwrapped", None), "always_masked", False) is True
@@ -74,16 +74,16 @@ class Problem:
         source = self._source
         if source.id is None:
             return None if isinstance(source.given, Spaces) else source.given
-        if self._env is None:
-            # A copy of one that is never stepped keeps whatever its constructor drew at random.
-            pristine = source.facts.compiled
-            self._env = (
-                copy.deepcopy(source.given) if pristine else make(source.id, max_episode_steps=source.limit)
-            )
+        if self._env is None and source.facts.compiled:
+            # The original is never stepped, and a copy keeps whatever its constructor drew at random.
+            self._env = copy.deepcopy(source.given)
+        elif self._env is None:
+            self._env = make(source.id, max_episode_steps=source.limit)
         return self._env
 
     @property
     def actions(self) -> Finite | None:
+        """How the actions are numbered, or None if there are none. Refuses continuous ones."""
         actions = self._source.actions
         if actions is None or isinstance(actions, Finite):
             return actions
@@ -105,11 +105,12 @@ class Problem:
         return None if twin and self.masked and type(twin).write_mask is Twin.write_mask else twin
 
     def known_model(self) -> Model | None:
-        """The exact model. It has masks only if this problem obeys them."""
+        """The exact model, or None. It has masks only if this problem obeys them."""
         model = self._source.facts.model
         return model if model is None or self.masked else model.unmasked
 
     def model(self) -> Model:
+        """The exact model. Refuses if there is none."""
         model = self.known_model()
         if model is None:
             raise ValueError(
@@ -132,6 +133,7 @@ class Problem:
 
     @classmethod
     def from_recipe(cls, recipe: dict[str, Any]) -> Self:
+        """The problem that `recipe()` described. The recipe comes from a file, and is not trusted."""
         try:
             limit = None if recipe["limit"] is None else checks.integer("limit", recipe["limit"], 1)
             by_id = recipe["kind"] == "id" and not recipe["options"]
@@ -144,7 +146,7 @@ class Problem:
             raise ValueError(f"The saved environment is damaged: {error!r}") from None
 
     def _gives_no_mask(self) -> bool:
-        """Of other environments, only stepping can tell."""
+        """Is it certain that there are no masks? For most environments, only stepping can tell."""
         facts = self._source.facts
         if facts.model is not None:
             return facts.model.masks is None
@@ -168,18 +170,26 @@ def _examine(env: Any) -> _Source:
     for space in ("observation_space", "action_space"):
         if not isinstance(getattr(env, space, None), gymnasium.Space):
             raise TypeError(f"{name} must have a Gymnasium space as its {space}")
-    codecs = codec(env.observation_space), codec(env.action_space)
-    return _Source(env, name, *codecs, known.examine(env), known.time_limit(env))
+    return _Source(
+        env,
+        name,
+        observations=codec(env.observation_space),
+        actions=codec(env.action_space),
+        facts=known.examine(env),
+        limit=known.time_limit(env),
+    )
 
 
 _compiled_ids: dict[tuple[str, int | None], tuple[Any, _Source]] = {}
 
 
 def _from_id(id: str, limit: int | None) -> _Source:
+    """Make and examine an id's environment. One that runs compiled is kept, to save doing so again."""
     if cached := _compiled_ids.get((id, limit)):
-        then, now = cached[0], _definition(cached[1])
+        then, source = cached
+        now = _definition(source)
         if len(then) == len(now) and all(map(operator.is_, then, now)):
-            return cached[1]
+            return source
     source = _examine(make(id, max_episode_steps=limit))
     source = source._replace(id=source.name)
     if source.facts.compiled:

@@ -20,6 +20,7 @@ _TAKE_TEXT = ("gymnasium.envs.toy_text.", "tdkit.envs.")
 
 
 def of_spaces(given: spaces.Spaces) -> dict[str, Any] | None:
+    """The recipe for `td.Spaces`, or None if a space is of a kind that cannot be saved."""
     observations, actions = spaces.to_plain(given.observations), spaces.to_plain(given.actions)
     if observations is None or (actions is None and given.actions is not None):
         return None
@@ -27,10 +28,12 @@ def of_spaces(given: spaces.Spaces) -> dict[str, Any] | None:
 
 
 def of_id(id: str) -> dict[str, Any]:
+    """The recipe for an id, as it is registered."""
     return {"kind": "id", "id": id, "options": {}}
 
 
 def of_env(env: Any, facts: known.Known) -> dict[str, Any] | None:
+    """The recipe for an environment: its id and options, or else its table. None if neither will do."""
     inner = env.unwrapped
     if not known.transparent(env):
         return None
@@ -45,7 +48,7 @@ def of_env(env: Any, facts: known.Known) -> dict[str, Any] | None:
 
 
 def rebuild(recipe: dict[str, Any], limit: int | None) -> Any:
-    """An environment, or `Spaces`."""
+    """The environment, or the `Spaces`, that a recipe describes."""
     kind = checks.choice("The kind of environment", recipe["kind"], ["spaces", "mdp", "id"])
     if kind == "spaces":
         actions = recipe["actions"] and spaces.from_plain(recipe["actions"])
@@ -62,6 +65,7 @@ def rebuild(recipe: dict[str, Any], limit: int | None) -> Any:
 
 
 def registered_id(recipe: dict[str, Any]) -> str:
+    """A recipe's id. Refuses one that is not registered, since making it could import a module."""
     id = recipe["id"]
     if not isinstance(id, str) or ":" in id or id not in gymnasium.registry:
         raise ValueError(
@@ -71,26 +75,25 @@ def registered_id(recipe: dict[str, Any]) -> str:
 
 
 def _registered(inner: Any) -> dict[str, Any] | None:
+    """The recipe of id and options that made this environment, if they can be saved."""
     spec = inner.spec
     entry = spec and gymnasium.registry.get(spec.id)
     if not entry or entry.entry_point != spec.entry_point or entry.additional_wrappers:
         return None
     given = {key: value for key, value in spec.kwargs.items() if key != "render_mode"}
-    if (
-        known.reader_of(inner)
-        and type(inner).__name__ == "FrozenLakeEnv"
-        and given.get("map_name", "") is None
-    ):
+    frozen_lake = known.reader_of(inner) and type(inner).__name__ == "FrozenLakeEnv"
+    if frozen_lake and given.get("map_name", "") is None:
         given["desc"] = ["".join(row) for row in inner.desc.astype(str)]  # it was drawn at random
     options = {
         key: value
         for key, value in given.items()
-        if key not in entry.kwargs or not _plain(value, True) or value != entry.kwargs[key]
+        if key not in entry.kwargs or not _plain(value, text=True) or value != entry.kwargs[key]
     }
     return of_id(spec.id) | {"options": options} if _safe(spec.id, options) else None
 
 
 def _safe(id: str, options: dict[str, Any]) -> bool:
+    """May a file pass these options to the id's constructor?"""
     text = str(gymnasium.registry[id].entry_point).startswith(_TAKE_TEXT)
     reserved = {"id", "render_mode", "max_episode_steps", "disable_env_checker"}
     return not reserved & options.keys() and _plain(options, text)

@@ -32,6 +32,7 @@ _ENVIRONMENTS: dict[str, tuple[str, dict[str, Any]]] = {
 
 
 def register() -> None:
+    """Add the `tdkit/...` ids to Gymnasium's registry, unless they are there."""
     for name, (home, options) in _ENVIRONMENTS.items():
         if (id := f"tdkit/{name}-v0") not in gymnasium.registry:
             gymnasium.register(id, f"tdkit.envs.{home}", kwargs=options)

@@ -14,6 +14,9 @@ from tdkit.core.arrays import Array, Bools, Floats, Ints
 
 UNBOUNDED = 1e30
 """A bound beyond this is no bound: some spaces give float32's largest number in place of infinity."""
+_LARGEST_GRID = 2**20  # elements of a Box of whole numbers, beyond which it is taken for an image
+_MOST_ROWS = 2**62  # that an int64 can safely number
+_SHORT = 24  # coordinates, below which Python sums a vector faster than NumPy
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,7 @@ class Spaces:
 
 
 def _children(space: Any) -> dict[Any, Any] | None:
+    """The spaces within a Tuple or a Dict, by key. None for any other space."""
     if isinstance(space, spaces.Tuple):
         return dict(enumerate(space.spaces))
     return dict(space.spaces) if isinstance(space, spaces.Dict) else None
@@ -56,6 +60,7 @@ def _axes(space: Any) -> list[tuple[int, int]] | None:
 
 
 def _flatten(space: Any, value: Any) -> list[Any]:
+    """The numbers in one element of a space. Raises ValueError if it has another form."""
     children = _children(space)
     if children is None:
         array = np.asarray(value)
@@ -78,12 +83,10 @@ def _flatten_many(name: str, space: Any, values: Any) -> Array:
             wanted = ", ".join(["rows", *map(str, space.shape)])
             raise ValueError(f"{name} must have shape [{wanted}] for {space}, not {list(array.shape)}")
         return array.reshape(len(array), -1)
-    if hasattr(values, "columns"):  # a data frame: by name for a Dict, and otherwise in order
-        values = (
-            {key: values[key] for key in values.columns}
-            if isinstance(space, spaces.Dict)
-            else np.asarray(values)
-        )
+    if hasattr(values, "columns") and isinstance(space, spaces.Dict):  # a data frame, read by name
+        values = {key: values[key] for key in values.columns}
+    elif hasattr(values, "columns"):
+        values = np.asarray(values)
     try:
         if isinstance(values, Mapping):
             columns = [values[key] for key in children]
@@ -107,7 +110,8 @@ def _unflatten(space: Any, numbers: list[Any]) -> Any:
     if isinstance(space, spaces.Discrete):
         return int(numbers.pop(0))
     count = math.prod(space.shape)
-    taken, numbers[:count] = numbers[:count], []
+    taken = numbers[:count]
+    del numbers[:count]
     return np.array(taken, space.dtype).reshape(space.shape)
 
 
@@ -122,9 +126,11 @@ class Finite:
         self.plain = isinstance(space, spaces.Discrete) and axes[0][0] == 0  # an element is its own number
 
     def blank(self) -> int:
+        """A stand-in for an observation that is never used."""
         return 0
 
     def encode(self, value: Any, name: str = "observation") -> int:
+        """An element's row. Refuses a value that is outside the space."""
         if self.plain and type(value) in (int, np.int64) and 0 <= value < self.size:
             return int(value)
         try:
@@ -140,7 +146,7 @@ class Finite:
     def encode_many(
         self, values: Any, name: str = "observations", unused: Bools | None = None, invalid: int = 0
     ) -> Ints:
-        """Rows that are `unused` may hold any numbers. Those that are outside the space become `invalid`."""
+        """The rows of a batch. Entries that are `unused` may be outside the space, and get `invalid`."""
         ready = self.plain and type(values) is np.ndarray and values.dtype == np.int64 and values.ndim == 1
         if ready and len(values) and values.view(np.uint64).max() < self.size:  # negative ones look huge
             return np.ascontiguousarray(values)
@@ -154,7 +160,8 @@ class Finite:
             if len(column) and not (whole and start <= column.min() and column.max() < start + length):
                 good = (column >= start) & (column < start + length) & (column == np.floor(column))
                 checks.require(name, column, good if unused is None else good | unused, f"in {self.space}")
-                column, outside = np.where(good, column, start), ~good if outside is None else outside | ~good
+                column = np.where(good, column, start)
+                outside = ~good if outside is None else outside | ~good
             index = np.ascontiguousarray(column, np.int64)
             index = index - start if start else index
             rows = index if rows is None else rows * length + index
@@ -165,6 +172,7 @@ class Finite:
         return [self.decode(row) for row in self.encode_many(values, name, unused).tolist()]
 
     def decode(self, row: int) -> Any:
+        """The element that has this row."""
         if self.plain:
             return row
         numbers: list[int] = []
@@ -175,6 +183,7 @@ class Finite:
 
 
 def _bounds(space: Any) -> Floats:
+    """The lowest and highest value of each coordinate. Raises TypeError if the space has none."""
     if isinstance(space, spaces.Box):
         return np.array([space.low.ravel(), space.high.ravel()], float)
     if axes := _axes(space):
@@ -194,9 +203,11 @@ class Vector:
         self._flat = isinstance(space, spaces.Box) and len(space.shape) == 1
 
     def blank(self) -> Floats:
+        """A stand-in for an observation that is never used."""
         return np.zeros(self.size)
 
     def encode(self, value: Any, name: str = "observation") -> Floats:
+        """An element as a flat float64 array. Refuses another shape, and numbers that are not finite."""
         vector: Floats | None
         if self._flat and type(value) is np.ndarray and value.dtype.kind == "f" and value.ndim:
             vector = np.ascontiguousarray(value, np.float64)
@@ -208,14 +219,14 @@ class Vector:
         if vector is None or vector.shape != (self.size,):
             raise ValueError(f"{name} {checks.show.repr(value)} does not have the form of {self.space}")
         # The quickest tests, though they can overflow.
-        if not math.isfinite(sum(vector.tolist()) if self.size < 24 else vector.dot(vector)):
+        if not math.isfinite(sum(vector.tolist()) if self.size < _SHORT else vector.dot(vector)):
             checks.finite(name, vector)
         return vector
 
     def encode_many(
         self, values: Any, name: str = "observations", unused: Bools | None = None, check: bool = True
     ) -> Floats:
-        """Rows that are `unused` may hold any numbers. Without `check`, so may all."""
+        """A batch as [rows, coordinates]. Rows must be finite, unless `unused` or `check` is off."""
         table = checks.numeric(name, _flatten_many(name, self.space, values))
         if unused is not None:
             checks.shaped(name, table, (len(unused), self.size))
@@ -224,11 +235,13 @@ class Vector:
         return table
 
     def elements(self, values: Any, name: str, unused: Bools | None = None) -> list[Any]:
+        """A batch, in any form, as a list of elements of the space."""
         if isinstance(self.space, spaces.Box):  # left in their own precision, as single observations are
             return list(checks.numeric(name, values, None))
         return [self.decode(row) for row in np.nan_to_num(self.encode_many(values, name, unused))]
 
     def decode(self, vector: Floats) -> Any:
+        """The element that this vector stands for."""
         return _unflatten(self.space, vector.tolist())
 
 
@@ -239,13 +252,14 @@ class Opaque:
         self.space = space
 
     def elements(self, values: Any, name: str, unused: Bools | None = None) -> list[Any]:
+        """A batch as a list of elements of the space."""
         return list(values)
 
 
 def codec(space: Any) -> Finite | Vector | Opaque:
+    """How the engine reads a space: as row numbers, as vectors or not at all."""
     axes = _axes(space)
-    # A Box of whole numbers is a grid if it is small, and an image if it is not.
-    limit = math.log(2**20 if isinstance(space, spaces.Box) else 2**62)
+    limit = math.log(_LARGEST_GRID if isinstance(space, spaces.Box) else _MOST_ROWS)
     if axes and sum(math.log(length) for _, length in axes) <= limit:
         return Finite(space, axes)
     try:
@@ -272,6 +286,7 @@ def to_plain(space: Any) -> dict[str, Any] | None:
 
 
 def from_plain(plain: dict[str, Any]) -> Any:
+    """The reverse of `to_plain`."""
     fields = dict(plain)
     kind = checks.choice(
         "space", fields.pop("kind"), ["Discrete", "MultiDiscrete", "MultiBinary", "Box", "Tuple", "Dict"]

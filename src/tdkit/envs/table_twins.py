@@ -10,26 +10,28 @@ import numpy as np
 from tdkit.core.arrays import Array, Bools, Floats, Ints
 from tdkit.core.compiler import Part, kernel
 from tdkit.core.random import Random
-from tdkit.envs.model import Model, sized
+from tdkit.envs.model import Model, compiled_if_large
 from tdkit.envs.twin import Twin
 
-_FEW = 4
+_FEW = 4  # outcomes, up to which comparisons pick one faster than an alias table
 
 
-class Lotteries(Part):
+class AliasTables(Part):
     """Walker's alias tables, end to end: a draw takes constant time however many entries there are."""
 
     keep: Final[Floats]
     alias: Final[Ints]
 
     @classmethod
-    def of(cls, offsets: Ints, probabilities: Floats) -> "Lotteries":
+    def of(cls, offsets: Ints, probabilities: Floats) -> "AliasTables":
+        """A table for each stretch of `probabilities` between two `offsets`."""
         counts = np.diff(offsets)
         keep, alias = probabilities * np.repeat(counts, counts), np.arange(len(probabilities))
-        sized(_pair_up, len(keep))(offsets, keep, alias, np.empty(counts.max(), np.int64))
+        compiled_if_large(_pair_up, len(keep))(offsets, keep, alias, np.empty(counts.max(), np.int64))
         return cls(keep, alias)
 
     def draw(self, first: int, count: int, random: Random) -> Any:
+        """Draw an entry of the table that has `count` entries from `first` on."""
         mark = random.uniform() * count
         column = int(mark)
         i = np.uint64(first + column)
@@ -61,7 +63,7 @@ def _pair_up(offsets: Ints, keep: Floats, alias: Ints, stacks: Ints) -> None:
 
 
 class TableTwin(Twin):
-    """Every action has one outcome, so a step draws nothing."""
+    """The twin of a model in which every action has one outcome, so that a step draws nothing."""
 
     actions: Final[int]
     targets: Final[Array]
@@ -69,7 +71,7 @@ class TableTwin(Twin):
     ends: Final[Bools]
     masks: Final[Bools]
     starts: Final[Ints]
-    start_odds: Final[Lotteries]
+    start_odds: Final[AliasTables]
     anywhere: Final[Ints]
     state: int
 
@@ -93,6 +95,7 @@ class TableTwin(Twin):
             allowed[action] = self.masks[np.uint64(self.state), action]
 
     def outcome(self, pair: Any, random: Random) -> Any:
+        """The index of what comes of a state and action."""
         return pair
 
     def reward(self, outcome: Any, random: Random) -> Any:
@@ -120,7 +123,7 @@ class WideTwin(TableTwin):
     """Any model: many outcomes, noisy rewards or hidden states."""
 
     offsets: Final[Ints]
-    odds: Final[Lotteries]
+    odds: Final[AliasTables]
     noise: Final[Floats]  # this and the next are empty if not needed
     rows: Final[Ints]
 
@@ -154,7 +157,7 @@ def _maker(model: Model) -> Callable[[], TableTwin]:
         "actions": model.actions,
         "masks": model.allowed,
         "starts": starts,
-        "start_odds": Lotteries.of(np.array([0, len(starts)]), model.start[starts]),
+        "start_odds": AliasTables.of(np.array([0, len(starts)]), model.start[starts]),
         "anywhere": np.flatnonzero(model.reachable) if model.reachable.any() else starts,
     }
     outcomes: dict[str, Any] = {"targets": model.targets, "rewards": model.rewards, "ends": model.ends}
@@ -164,7 +167,7 @@ def _maker(model: Model) -> Callable[[], TableTwin]:
             **common,
             **outcomes,
             offsets=model.offsets,
-            odds=Lotteries.of(model.offsets, model.probabilities),
+            odds=AliasTables.of(model.offsets, model.probabilities),
             noise=np.zeros(0) if model.noise is None else model.noise,
             rows=np.zeros(0, np.int64) if model.disguises is None else model.rows,
         )

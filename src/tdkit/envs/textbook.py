@@ -12,9 +12,11 @@ from tdkit.envs.mdp import MDP
 from tdkit.envs.model import Model, Outcome
 
 
-class Listed(MDP):
+class ListedMDP(MDP):
+    """Base of the problems that are written out as a list of outcomes for each state and action."""
+
     def _list(self, table: list[list[list[Outcome]]], start: Any, **extras: Any) -> None:
-        """`start` is a state or a distribution."""
+        """Follow `table[state][action]`. `start` is a state or a distribution."""
         start = np.arange(len(table)) == start if isinstance(start, int) else start
         self._adopt(Model.listed(table, len(table), len(table[0]), start, **extras))
 
@@ -35,17 +37,16 @@ class RandomWalk(MDP):
         check_fits(f"A walk with {states=} and {jump=}", 160 * states * jump, "Make either smaller.")
         here = np.arange(states)
         there = (here[:, None] + np.r_[-jump:0, 1 : jump + 1]).ravel()
-        rewards = checks.number("left", left) * (there < 0) + checks.number("right", right) * (
-            there >= states
-        )
+        left, right = checks.number("left", left), checks.number("right", right)
+        rewards = np.select([there < 0, there >= states], [left, right]) + 0.0  # never -0.0
         inside = there.clip(0, states - 1)
-        outcomes = np.full(there.size, 0.5 / jump), inside, rewards + 0.0, inside != there
+        outcomes = np.full(there.size, 0.5 / jump), inside, rewards, inside != there
         self._adopt(
             Model.checked("walk", np.full((states, 1), 2 * jump), outcomes, here == (states - 1) // 2)
         )
 
 
-class MaximizationBias(Listed):
+class MaximizationBias(ListedMDP):
     """The book's example 6.7. In A (0), right (1) ends the episode and left (0) leads to B (1), for nothing.
 
     Each of B's `actions` ends it with a normal reward. A has only two, so its mask is always obeyed; for
@@ -62,7 +63,7 @@ class MaximizationBias(Listed):
         self._list([in_a, in_b], 0, masks=[[action < 2 for action in each], [True] * len(each)], noise=noise)
 
 
-class Baird(Listed):
+class Baird(ListedMDP):
     """Baird's counterexample (the book's figure 11.1), on which off-policy TD diverges. It never ends.
 
     Action 0 (dashed) leads to one of states 0 to 5, and action 1 (solid) to state 6. No reward is paid.
@@ -78,7 +79,7 @@ class Baird(Listed):
         self.behavior = np.tile([6 / 7, 1 / 7], (7, 1))
 
 
-class BoyanChain(Listed):
+class BoyanChain(ListedMDP):
     """Boyan's chain (1999): from the last state down to 0, which is terminal. State s is worth -2s.
 
     `features` interpolates between every fourth state, from the top down, and can represent that exactly.
@@ -94,7 +95,7 @@ class BoyanChain(Listed):
         self.features = np.maximum(1 - np.abs(np.arange(top + 1)[:, None] - np.arange(top, -1, -4)) / 4, 0)
 
 
-class AccessControl(Listed):
+class AccessControl(ListedMDP):
     """The book's example 10.2: reject (0) or accept (1) each customer in a queue. It never ends.
 
     The observation is `free servers * len(payments) + kind of customer`. The kinds are equally likely. After
@@ -128,7 +129,7 @@ class AccessControl(Listed):
         self._list(table, (np.arange(len(table)) >= servers * kinds) / kinds)
 
 
-class Conditioning(Listed):
+class Conditioning(ListedMDP):
     """A trial of classical conditioning (Schultz, Dayan and Montague 1997). The observation is the time step.
 
     `features` is the complete serial compound: for each cue, one feature for each step since it came on.
@@ -152,11 +153,10 @@ class Conditioning(Listed):
         probability: float = 1.0,
     ) -> None:
         self.reward_time = checks.integer("reward_time", reward_time, 1, 10**6)
-        steps = (
-            self.reward_time + 10
-            if length is None
-            else checks.integer("length", length, self.reward_time, 10**6)
-        )
+        if length is None:
+            steps = self.reward_time + 10
+        else:
+            steps = checks.integer("length", length, self.reward_time, 10**6)
         self.cues = [checks.integer("cues", cue, 0, steps - 1) for cue in _sequence("cues", cues)]
         self.features = zeros("features", steps, sum(steps - cue for cue in self.cues))
         times = np.concatenate([np.arange(cue, steps) for cue in self.cues])

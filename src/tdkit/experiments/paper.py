@@ -13,6 +13,8 @@ from tdkit.experiments import published
 
 @dataclass(frozen=True)
 class Claim:
+    """One statement about a figure, and whether it holds. A claim about a number has the other fields."""
+
     what: str
     holds: bool
     ours: float | None = None
@@ -36,6 +38,7 @@ class Paper:
 
     @property
     def holds(self) -> bool:
+        """Do all the claims hold?"""
         return all(claim.holds for claim in self.claims)
 
     def axes(self, rows: int = 1, columns: int = 1, size: tuple[float, float] = (5.6, 4.0)) -> Any:
@@ -59,33 +62,35 @@ class Paper:
         self.claims.append(Claim(what, holds, float(ours), published, expected, within))
 
     def claim(self, what: str, holds: Any) -> None:
+        """Record a statement that is true or false."""
         self.claims.append(Claim(what, bool(holds)))
 
     def note(self, text: str) -> None:
+        """Add a remark for the reader, such as where the publication differs."""
         self.notes.append(text)
 
     def save(self, path: PathLike) -> None:
+        """Write the figure as .png, .svg or .pdf."""
         from tdkit.reports.figures import save_figure
 
         save_figure(self.figure, path)
 
 
 def names() -> list[str]:
-    """Such as "figure-7.2", in the book's order."""
+    """The names of the figures, such as "figure-7.2", in the book's order."""
     found = [module.name for module in pkgutil.iter_modules(published.__path__)]
     dashed = [re.sub(r"(?<=\d)_(?=\d)", ".", name).replace("_", "-") for name in found]
     return sorted(dashed, key=lambda name: re.sub(r"\d+", lambda number: number[0].zfill(4), name))
 
 
 def find(name: str) -> str:
-    """Whatever the case and the punctuation: "Figure 7.2", "fig7_2" and "7.2" are all "figure-7.2"."""
+    """A figure's name, whatever its case and punctuation: "Figure 7.2", "fig7_2" or "7.2"."""
 
     def letters(text: str) -> str:
         return re.sub("figure|fig|[^a-z0-9]", "", text.lower())
 
-    return {letters(known): known for known in names()}.get(letters(str(name))) or checks.choice(
-        "name", name, names()
-    )
+    by_letters = {letters(known): known for known in names()}
+    return checks.choice("name", by_letters.get(letters(str(name)), name), names())
 
 
 def _script(name: str) -> Any:
@@ -93,6 +98,7 @@ def _script(name: str) -> Any:
 
 
 def title(name: str) -> str:
+    """A figure's source and subject, in one line."""
     return str(_script(name).__doc__).splitlines()[0].rstrip(".")
 
 

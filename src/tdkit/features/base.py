@@ -17,12 +17,16 @@ class Reader(Protocol):
     def blank(self) -> Any:
         """Something of the type that `encode` gives, to stand for an observation that is never used."""
 
-    def encode(self, value: Any, name: str = ...) -> Any: ...
+    def encode(self, value: Any, name: str = ...) -> Any:
+        """One observation. `name` is what an error calls it."""
 
-    def encode_many(self, values: Any, name: str = ..., unused: Bools | None = ...) -> Array: ...
+    def encode_many(self, values: Any, name: str = ..., unused: Bools | None = ...) -> Array:
+        """A batch of observations. Those that are `unused` need not be valid."""
 
 
 class Encoding(NamedTuple):
+    """Features, bound to a problem: Python reads an observation, and compiled code encodes it."""
+
     reader: Reader
     encoder: Encoder
 
@@ -38,6 +42,7 @@ class Features:
     """Base of the classes in `td.features`: frozen dataclasses of plain values, which can be saved."""
 
     def bind(self, problem: Problem) -> Encoding:
+        """These features for one problem. Refuses an observation space that they do not suit."""
         raise NotImplementedError
 
     def matrix(self, env: Any) -> Floats:
@@ -50,6 +55,7 @@ class Features:
         return matrix
 
     def finite(self, problem: Problem) -> Finite:
+        """The problem's observations, which must be a finite space."""
         if not isinstance(problem.observations, Finite):
             raise ValueError(
                 f"{type(self).__name__} features need a finite observation space, not "
@@ -58,6 +64,7 @@ class Features:
         return problem.observations
 
     def numeric(self, problem: Problem) -> Finite | Vector:
+        """The problem's observations, which must be made of numbers."""
         if isinstance(problem.observations, Opaque):
             raise ValueError(
                 f"{type(self).__name__} features cannot read {problem.observations.space}. "
@@ -93,6 +100,7 @@ class Features:
 
 
 def per_axis(name: str, value: Any, axes: int) -> Floats:
+    """A number for each coordinate, from one number or from that many."""
     array = checks.finite(name, value).ravel()
     if len(array) not in (1, axes):
         raise ValueError(

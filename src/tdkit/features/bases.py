@@ -15,10 +15,13 @@ from tdkit.features.encoders import Dense
 
 
 class Scaled(Dense):
+    """Base of the encoders that read each coordinate as a share of its range."""
+
     low: Final[Floats]
     span: Final[Floats]
 
     def scaled(self, observation: Floats, axis: int) -> float:
+        """One coordinate, clipped to [0, 1]."""
         place: float = (observation[axis] - self.low[axis]) / self.span[axis]
         return min(max(place, 0.0), 1.0)
 
@@ -67,7 +70,14 @@ class Polynomial(Features):
     def bind(self, problem: Problem) -> Encoding:
         low, high = self.ranges(problem, self.low, self.high)
         size = _grid_size(type(self).__name__, int(self.order) + 1, len(low))
-        powers = Powers(size, low, high - low, self.order, isinstance(self, Fourier), np.zeros(size))
+        powers = Powers(
+            size=size,
+            low=low,
+            span=high - low,
+            order=self.order,
+            on_circle=isinstance(self, Fourier),
+            imaginary=np.zeros(size),
+        )
         return self.on_vectors(problem, powers)
 
 
@@ -77,6 +87,8 @@ class Fourier(Polynomial):
 
 
 class Bumps(Scaled):
+    """The encoder of `RBF`."""
+
     centers: Final[Floats]  # [coordinate, feature], scaled
     sharpness: Final[float]
 
@@ -119,4 +131,5 @@ class RBF(Features):
         size = centers.shape[1]
         spacing = 1 / max(size ** (1 / len(low)) - 1, 1)
         width = spacing if self.width is None else checks.number("width", self.width, 0, above=True)
-        return self.on_vectors(problem, Bumps(size, low, high - low, centers, 0.5 / width**2))
+        bumps = Bumps(size=size, low=low, span=high - low, centers=centers, sharpness=0.5 / width**2)
+        return self.on_vectors(problem, bumps)

@@ -13,6 +13,9 @@ from tdkit.features.given import Function, Table
 from tdkit.features.tabular import OneHot
 from tdkit.features.tiles import Tiles
 
+_MOST_TILED = 6  # coordinates, beyond which default tiles would hardly generalise
+_MOST_UNHASHED = 4  # coordinates, beyond which most tiles are never visited, and hashing saves the room
+
 
 @dataclass(frozen=True)
 class Compiled(Features):
@@ -26,15 +29,14 @@ class Compiled(Features):
 
 
 def own_copy(name: str, features: Any) -> Any:
-    """Later edits to the caller's arrays must not reach a learner. A `Table` has made its own copy."""
-    return (
-        copy.deepcopy(features)
-        if isinstance(features, Features) and type(features) is not Table
-        else features
-    )
+    """Checks the `features` option: copies it, so that later edits to the caller's arrays do no harm."""
+    if isinstance(features, Features) and type(features) is not Table:  # a Table has made its own copy
+        return copy.deepcopy(features)
+    return features
 
 
 def choose(features: Any, problem: Problem) -> Features:
+    """The `features` option as a `Features`. None gives the problem's default."""
     if features is None:
         return _default(problem)
     if isinstance(features, Features):
@@ -53,9 +55,10 @@ def _default(problem: Problem) -> Features:
     space = problem.observations
     if isinstance(space, Finite):
         return OneHot()
-    if isinstance(space, Vector) and space.size <= 6:
-        return Tiles(size=2**18 if space.size > 4 else None)
+    if isinstance(space, Vector) and space.size <= _MOST_TILED:
+        return Tiles(size=2**18 if space.size > _MOST_UNHASHED else None)
     raise ValueError(
-        f"{checks.show.repr(space.space)} has no default features: a Box has them up to 6 coordinates. "
-        "Pass features=td.features.Tiles(size=2**20), Identity() or a function, or network=(64, 64)."
+        f"{checks.show.repr(space.space)} has no default features: a Box has them up to {_MOST_TILED} "
+        "coordinates. Pass features=td.features.Tiles(size=2**20), Identity() or a function, or "
+        "network=(64, 64)."
     )

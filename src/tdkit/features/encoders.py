@@ -23,9 +23,11 @@ class Encoder(Part):
     size: Final[int]
 
     def encode(self, observation: Any, row: Array) -> Any:
+        """The `x` of an observation. It may be a view of `row`."""
         raise NotImplementedError
 
     def keep(self, x: Any, row: Array) -> None:
+        """Store `x` in a row, for `recall`."""
         for i in range(len(x)):
             row[i] = x[i]
 
@@ -34,9 +36,11 @@ class Encoder(Part):
         return row
 
     def width(self) -> int:
+        """The length of a row."""
         return self.size
 
     def rows(self, count: int) -> Array:
+        """Blank rows in which to keep `count` feature vectors."""
         return zeros("The features' memory", count, self.width(), dtype=np.int64 if self.sparse else float)
 
     def holds(self, rows: Array) -> bool:

@@ -16,8 +16,14 @@ from tdkit.features.base import Encoding, Features
 from tdkit.features.encoders import Encoder
 from tdkit.features.tabular import Grouped
 
+_MOST_ACTIVE = 1024  # features that may be on at once, unless the user says more
+# A function is tabulated only while that takes about a second, and 128 MB.
+_MOST_STATES, _MOST_CELLS = 2**17, 2**24
+
 
 class Unchanged(Encoder):
+    """For observations that are feature vectors already."""
+
     def encode(self, observation: Floats, row: Array) -> Any:
         return observation
 
@@ -30,7 +36,7 @@ class Identity(Features):
         return self.on_vectors(problem, Unchanged(len(self.numeric(problem).low)))
 
 
-class Listed(Encoder):
+class Indexed(Encoder):
     """Binary features that arrive as indices. A list that is shorter than its row ends at a -1."""
 
     sparse = True
@@ -59,6 +65,8 @@ class Listed(Encoder):
 
 
 class IndexReader:
+    """Reads observations that list their active features."""
+
     def __init__(self, size: int, most: int) -> None:
         self.size, self.most = size, most
 
@@ -110,12 +118,13 @@ class Active(Features):
 
     def bind(self, problem: Problem) -> Encoding:
         size = checks.integer("size", self.size, 1)
-        most = max(math.prod(problem.observations.space.shape or ()), min(size, 1024))
+        most = max(math.prod(problem.observations.space.shape or ()), min(size, _MOST_ACTIVE))
         most = most if self.most is None else checks.integer("most", self.most, 1)
-        return Encoding(IndexReader(size, most), Listed(size, most))
+        return Encoding(IndexReader(size, most), Indexed(size, most))
 
 
 def _unit_weights(matrix: Floats) -> Any:
+    """Weights that give every row of a feature matrix the value 1, or 1.0 if there are none."""
     totals = matrix.sum(axis=1)
     if totals[0] and np.allclose(totals, totals[0], atol=0):
         return 1 / totals[0]
@@ -124,6 +133,8 @@ def _unit_weights(matrix: Floats) -> Any:
 
 
 class DenseRows(Encoder):
+    """Looks up a state's features in a matrix."""
+
     table: Final[Floats]
 
     def encode(self, observation: int, row: Array) -> Any:
@@ -133,7 +144,9 @@ class DenseRows(Encoder):
         return _unit_weights(self.table)
 
 
-class BinaryRows(Listed):
+class BinaryRows(Indexed):
+    """Looks up a state's active features in a table of indices, padded with -1."""
+
     table: Final[Ints]
 
     def encode(self, observation: int, row: Array) -> Any:
@@ -173,6 +186,8 @@ class Table(Features):
 
 
 class FunctionReader:
+    """Reads observations by calling the user's function, and checks what it returns."""
+
     def __init__(self, function: Callable[[Any], Any], space: Any, example: Any) -> None:
         self.function, self.space = function, space
         self.size = checks.numeric("The features' result", function(example)).size
@@ -210,6 +225,10 @@ class Function(Features):
         reader = FunctionReader(self.function, states, space.sample())
         if reader.size == 0:
             raise ValueError("The features function must return at least one number")
-        if isinstance(states, Finite) and states.size <= 2**17 and states.size * reader.size <= 2**24:
+        if (
+            isinstance(states, Finite)
+            and states.size <= _MOST_STATES
+            and states.size * reader.size <= _MOST_CELLS
+        ):
             return Table([reader.encode(states.decode(state)) for state in range(states.size)]).bind(problem)
         return Encoding(reader, Unchanged(reader.size))

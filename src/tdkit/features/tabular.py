@@ -24,6 +24,8 @@ class OneHot(Features):
 
 
 class Grouped(Single):
+    """Turns on the feature of the state's group."""
+
     groups: Final[Ints]
 
     def encode(self, observation: int, row: Array) -> Any:
@@ -31,6 +33,8 @@ class Grouped(Single):
 
 
 class Binned(Single):
+    """Turns on the feature of the grid cell in which a vector lies."""
+
     grid: Final[TileCoder]
 
     def encode(self, observation: Floats, row: Array) -> Any:

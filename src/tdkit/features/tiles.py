@@ -18,6 +18,8 @@ _MIXER = np.uint64(_GOLDEN)
 
 
 class TileCoder(Encoder):
+    """Finds the one tile of each tiling in which an observation lies."""
+
     sparse, unrolled = True, ("low",)
     low: Final[Floats]
     scale: Final[Floats]  # tiles per unit
@@ -29,6 +31,7 @@ class TileCoder(Encoder):
 
     @kernel
     def locate(self, observation: Floats, row: Ints) -> None:
+        """Write the active feature of each tiling into `row`."""
         for tiling in range(len(row)):
             row[tiling] = self.firsts[tiling]
         for axis in range(len(self.low)):
@@ -76,6 +79,7 @@ class Tiles(Features):
             checks.integer("size", self.size, 1, 2**32)
 
     def coder(self, problem: Problem) -> TileCoder:
+        """The compiled tile coder for this problem's ranges."""
         low, high = self.ranges(problem, self.low, self.high)
         tilings, tiles = int(self.tilings), per_axis("tiles", self.tiles, len(low))
         spans = [int(count) + (tilings > 1) for count in tiles]  # an offset grid reaches into one more tile
@@ -87,8 +91,16 @@ class Tiles(Features):
             size, strides = int(self.size), [pow(_GOLDEN, axis + 1, 2**63) for axis in range(len(spans) + 1)]
         offsets = np.outer(2 * np.arange(len(low)) + 1, np.arange(tilings)) % tilings / tilings
         firsts = np.array([tiling * strides[0] % 2**63 for tiling in range(tilings)])
-        top, hashed = tiles - 0.5 / tilings, self.size is not None
-        return TileCoder(size, low, tiles / (high - low), top, offsets, np.array(strides[1:]), firsts, hashed)
+        return TileCoder(
+            size=size,
+            low=low,
+            scale=tiles / (high - low),
+            top=tiles - 0.5 / tilings,
+            offsets=offsets,
+            strides=np.array(strides[1:]),
+            firsts=firsts,
+            hashed=self.size is not None,
+        )
 
     def bind(self, problem: Problem) -> Encoding:
         return self.on_vectors(problem, self.coder(problem))

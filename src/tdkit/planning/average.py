@@ -8,7 +8,7 @@ import numpy as np
 from tdkit.core import checks
 from tdkit.core.arrays import Array, Floats
 from tdkit.envs.problem import Problem
-from tdkit.planning.chain import following
+from tdkit.planning.chain import under_policy
 from tdkit.planning.solving import probabilities
 from tdkit.planning.value_iteration import ROUNDING, backup
 
@@ -17,6 +17,8 @@ _SWEEPS = 50_000
 
 @dataclass(frozen=True, eq=False)
 class AverageReward:
+    """The exact solution of a task that never ends."""
+
     rate: float
     """The long-run reward per step."""
     v: Floats = field(repr=False)
@@ -37,7 +39,7 @@ def average_reward(
     problem = Problem(env, mask_actions=mask_actions)
     model = problem.model()
     table = None if policy is None else probabilities(policy, problem)
-    solved = model if table is None else following(model, table)
+    solved = model if table is None else under_policy(model, table)
     live = solved.reached(solved.allowed)
     if (solved.per_pair(np.logical_or, solved.ends) & solved.allowed)[live].any() or not live.any():
         raise ValueError(

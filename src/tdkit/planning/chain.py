@@ -27,7 +27,7 @@ class Chain:
 
     @classmethod
     def of(cls, model: Model, policy: Floats) -> Self:
-        """A state whose row of `policy` is all zeros stops there, with no reward."""
+        """The chain of [states, actions] probabilities. A state whose row is all zeros stops, unpaid."""
         weights = policy.ravel()[model.pairs] * model.continuing
         kept = np.flatnonzero(weights)
         rewards = (policy * model.mean_rewards).sum(axis=1)
@@ -35,18 +35,21 @@ class Chain:
 
     @property
     def size(self) -> int:
+        """The number of states."""
         return len(self.rewards)
 
     def only(self, kept: Bools) -> Self:
-        """With the other entries turned into endings."""
+        """The same chain, with the entries that are not `kept` turned into endings."""
         return replace(
             self, sources=self.sources[kept], targets=self.targets[kept], weights=self.weights[kept]
         )
 
     def reversed(self) -> Self:
+        """The chain of the transposed matrix."""
         return replace(self, sources=self.targets, targets=self.sources)
 
     def matrix(self) -> Any:
+        """P as a SciPy sparse array."""
         from scipy.sparse import csr_array
 
         return csr_array((self.weights, (self.sources, self.targets)), (self.size, self.size))
@@ -142,11 +145,11 @@ def _interruptibly(work: Callable[[], Any]) -> Floats:
 
 
 def one_hot(policy: Ints, actions: int) -> Floats:
-    """As probabilities. Action -1, which stops, gives a row of zeros."""
+    """A policy of actions as probabilities. Action -1, which stops, gives a row of zeros."""
     return np.asarray(policy[:, None] == np.arange(actions), np.float64)
 
 
-def following(model: Model, policy: Floats) -> Model:
+def under_policy(model: Model, policy: Floats) -> Model:
     """The model whose only action is to follow `policy`, so that solving it evaluates the policy."""
     weights = policy.ravel()[model.pairs] * model.probabilities
     kept = np.flatnonzero(weights)

@@ -4,7 +4,7 @@ import numpy as np
 
 from tdkit.core.arrays import Array, Bools, Ints
 from tdkit.core.compiler import kernel
-from tdkit.envs.model import Model, sized
+from tdkit.envs.model import Model, compiled_if_large
 from tdkit.planning.chain import Chain
 from tdkit.planning.value_iteration import BLOCK
 
@@ -21,20 +21,22 @@ class Graph:
         places, arrivals = offsets.copy(), np.empty(len(pairs), np.int64)
         for first in range(0, len(pairs), BLOCK):
             block = slice(first, first + BLOCK)
-            sized(_file, len(model.ends))(targets[block], pairs[block], places, arrivals)
+            compiled_if_large(_sort_by_target, len(model.ends))(
+                targets[block], pairs[block], places, arrivals
+            )
         self._arrivals = offsets, arrivals
         self._queue = np.empty(model.states, np.int64)
 
     def sustainable(self, pairs: Bools) -> Bools:
         """Those of `pairs` after which, whatever happens, the episode can go on using only `pairs`."""
         kept = pairs.copy()
-        sized(_prune, len(self.model.ends))(*self._arrivals, kept, kept.sum(axis=1), self._queue)
+        compiled_if_large(_prune, len(self.model.ends))(*self._arrivals, kept, kept.sum(axis=1), self._queue)
         return kept
 
     def distances(self, pairs: Bools, stops: Bools) -> Ints:
         """The fewest steps, by luck, from each state to an ending or to `stops`; -1 if there is no way."""
         steps = np.where(stops | (pairs & self.may_end).any(axis=1), 1, -1)
-        sized(_search, len(self.model.ends))(*self._arrivals, pairs, steps, self._queue)
+        compiled_if_large(_search, len(self.model.ends))(*self._arrivals, pairs, steps, self._queue)
         return steps
 
     def safe(self, pairs: Bools, stops: Bools) -> tuple[Bools, Ints]:
@@ -45,7 +47,7 @@ class Graph:
                 return pairs, steps
             pairs = self.sustainable(pairs & (steps > 0)[:, None])
 
-    def homeward(self, pairs: Bools, steps: Ints) -> Ints:
+    def ending_policy(self, pairs: Bools, steps: Ints) -> Ints:
         """A policy that is sure to end: of the actions that may get closer, the one that gets closest."""
         model = self.model
         after = np.where(model.ends, 0, steps[model.targets])
@@ -66,7 +68,7 @@ class Graph:
 
 
 @kernel
-def _file(targets: Array, pairs: Ints, places: Ints, arrivals: Ints) -> None:
+def _sort_by_target(targets: Array, pairs: Ints, places: Ints, arrivals: Ints) -> None:
     """The second pass of a counting sort."""
     for i in range(len(pairs)):
         arrivals[places[targets[i]]] = pairs[i]
@@ -75,6 +77,7 @@ def _file(targets: Array, pairs: Ints, places: Ints, arrivals: Ints) -> None:
 
 @kernel
 def _prune(offsets: Ints, arrivals: Ints, pairs: Bools, counts: Ints, queue: Ints) -> None:
+    """Remove every pair that may lead to a state with no pair left."""
     head = tail = 0
     for state in range(len(counts)):
         if counts[state] == 0:
@@ -94,6 +97,7 @@ def _prune(offsets: Ints, arrivals: Ints, pairs: Bools, counts: Ints, queue: Int
 
 @kernel
 def _search(offsets: Ints, arrivals: Ints, pairs: Bools, steps: Ints, queue: Ints) -> None:
+    """A breadth-first search backwards, which fills in `steps` from the states that have theirs."""
     head = tail = 0
     for state in range(len(steps)):
         if steps[state] > 0:

@@ -16,6 +16,8 @@ from tdkit.planning.solving import probabilities, solve
 
 @dataclass(frozen=True, eq=False)
 class FixedPoint:
+    """Where linear TD converges on a problem, with measures of how far other weights are from it."""
+
     weights: Floats
     """The solution of A w = b; the shortest, if the features are redundant."""
     v: Floats = field(repr=False)

@@ -21,14 +21,17 @@ _LOOKAHEAD = 40  # sweeps, which cost about as much as one exact evaluation
 _LONGEST = 1e5  # steps, over which gains that are too small to act on must not add up to the tolerance
 
 
-def discounted(model: Model, gamma: float, tolerance: float, policy: Ints | None, hasten: bool) -> Answer:
+def discounted(model: Model, gamma: float, tolerance: float, policy: Ints | None, look_ahead: bool) -> Answer:
+    """The optimum for γ below 1, starting from `policy` or from the best immediate rewards."""
     if policy is None:
         policy = np.where(model.allowed, model.mean_rewards, -np.inf).argmax(axis=1)
-    return _improve(model, gamma, tolerance * (1 - gamma), model.allowed, policy, hasten, lambda _, new: new)
+    return _improve(
+        model, gamma, tolerance * (1 - gamma), model.allowed, policy, look_ahead, lambda _, new: new
+    )
 
 
-def undiscounted(model: Model, tolerance: float, hasten: bool) -> Answer:
-    """Actions that risk losing reward for ever are worth -inf."""
+def undiscounted(model: Model, tolerance: float, look_ahead: bool) -> Answer:
+    """The optimum for γ = 1. Actions that risk losing reward for ever are worth -inf."""
     graph, rewards = Graph(model), model.mean_rewards
     rounding = ROUNDING * model.per_pair(np.maximum, np.abs(model.rewards))
     idle = graph.sustainable(model.allowed & (np.abs(rewards) <= rounding))
@@ -36,7 +39,7 @@ def undiscounted(model: Model, tolerance: float, hasten: bool) -> Answer:
     safe, steps = graph.safe(model.allowed, stops)
     trapped, paying = model.allowed & (steps < 0)[:, None], rewards > rounding
     if (trapped & paying).any():
-        _refuse((graph.repeatable(trapped) & paying).any(axis=1))
+        _refuse_unbounded((graph.repeatable(trapped) & paying).any(axis=1))
 
     def keep_ending(old: Ints, new: Ints) -> Ints:
         """Undo the changes that close a cycle which gains nothing: only rounding can have suggested them."""
@@ -48,17 +51,17 @@ def undiscounted(model: Model, tolerance: float, hasten: bool) -> Answer:
             chain = Chain.of(model, choices * stuck[:, None])
             shares = chain.shares(stuck / stuck.sum())
             if shares @ chain.rewards > 1e-9 * (shares @ np.abs(chain.rewards)):
-                _refuse((shares > 0) & (chain.rewards > 0))
+                _refuse_unbounded((shares > 0) & (chain.rewards > 0))
             undone = (shares > 0) & (new != old)
             new = np.where(undone if undone.any() else stuck, old, new)
 
-    first = np.where(stops, -1, graph.homeward(safe, steps))
-    answer = _improve(model, 1.0, tolerance / _LONGEST, safe, first, hasten, keep_ending)
+    first = np.where(stops, -1, graph.ending_policy(safe, steps))
+    answer = _improve(model, 1.0, tolerance / _LONGEST, safe, first, look_ahead, keep_ending)
     fallback = np.where(stops, idle.argmax(axis=1), model.allowed.argmax(axis=1))
     return answer._replace(policy=np.where(answer.policy < 0, fallback, answer.policy))
 
 
-def _refuse(states: Bools | np.bool_) -> None:
+def _refuse_unbounded(states: Bools | np.bool_) -> None:
     if states.any():
         raise ValueError(
             f"With gamma=1 the return is unbounded or undefined: state {states.argmax()} can pay a reward "
@@ -72,10 +75,14 @@ def _improve(
     margin: float,
     allowed: Bools,
     policy: Ints,
-    hasten: bool,
+    look_ahead: bool,
     vet: Callable[[Ints, Ints], Ints],
 ) -> Answer:
-    """With `hasten`, greedy sweeps between evaluations carry each improvement further."""
+    """Evaluate and improve a policy until no action is better by `margin`.
+
+    With `look_ahead`, greedy sweeps between evaluations carry each improvement further. `vet` takes the
+    old policy and the proposed one, and returns the one to adopt.
+    """
 
     def evaluate(policy: Ints) -> Floats:
         chain = Chain.of(model, one_hot(policy, model.actions))
@@ -89,7 +96,7 @@ def _improve(
             held = np.where(policy < 0, 0, q[np.arange(model.states), policy])
             better = q.max(axis=1) > held + least
             proposal = np.where(better, q.argmax(axis=1), policy)
-            if hasten and better.any():
+            if look_ahead and better.any():
                 sweeps, ahead = Sweeps(model, gamma, allowed, least, stopping=True), v.copy()
                 sweeps.part.policy = proposal
                 for turn in range(_LOOKAHEAD):

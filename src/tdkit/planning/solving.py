@@ -7,15 +7,19 @@ import numpy as np
 
 from tdkit.core import checks
 from tdkit.core.arrays import Array, Bools, Floats
-from tdkit.envs.model import Model
+from tdkit.envs.model import WORTH_COMPILING, Model
 from tdkit.envs.policy_tables import policy_table
 from tdkit.envs.problem import Problem
 from tdkit.envs.spaces import Finite
 from tdkit.planning import policy_iteration, value_iteration
-from tdkit.planning.chain import Chain, following, one_hot
+from tdkit.planning.chain import Chain, one_hot, under_policy
 
 METHODS = ("auto", "value_iteration", "policy_iteration", "modified_policy_iteration")
 _TINY = 128  # states, up to which exact evaluations are quicker than loading compiled sweeps
+_LARGEST_REWARD = 1e280  # leaves room to sum 10²⁸ of them
+_EVALUATIONS = 40  # sweeps under the policy, in each round of modified policy iteration
+# The sweeps after which policy iteration takes over, if the method was left to us and if it was not.
+_PATIENCE, _MOST_SWEEPS = 3000, 100_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,14 +69,14 @@ def solve(
     method = checks.choice("method", method, METHODS)
     if horizon is not None:
         horizon = checks.integer("horizon", horizon, 1)
-        if method not in METHODS[:2]:
+        if method not in ("auto", "value_iteration"):
             raise ValueError(f"horizon= is solved by value iteration, so it does not combine with {method=}")
     problem = Problem(env, mask_actions=mask_actions)
     model = problem.model()
-    if not max(model.mean_rewards.max(), -model.mean_rewards.min()) < 1e280:
+    if not max(model.mean_rewards.max(), -model.mean_rewards.min()) < _LARGEST_REWARD:
         raise ValueError("The rewards are so large that their sums would overflow. Scale them down.")
     table = None if policy is None else probabilities(policy, problem)
-    solved = model if table is None else following(model, table)
+    solved = model if table is None else under_policy(model, table)
     if horizon is None:
         answer = _optimum(solved, gamma, tolerance, method)
     else:
@@ -99,29 +103,28 @@ def probabilities(policy: Any, problem: Problem, name: str = "policy") -> Floats
     model = problem.model()
     assert isinstance(problem.observations, Finite)
     assert problem.actions is not None
-    return policy_table(policy, problem.observations, problem.actions, model.masks, name, ~model.reachable)[
-        model.rows
-    ]
+    table = policy_table(policy, problem.observations, problem.actions, model.masks, name, ~model.reachable)
+    return table[model.rows]
 
 
 def _optimum(model: Model, gamma: float, tolerance: float, method: str) -> value_iteration.Answer:
     exact = method == "policy_iteration" or (method == "auto" and model.states <= _TINY)
-    large = len(model.ends) > 10_000 and model.states > _TINY
+    large = len(model.ends) > WORTH_COMPILING and model.states > _TINY
     if gamma == 1:  # no sweep's change bounds the error
-        return policy_iteration.undiscounted(model, tolerance, hasten=large)
+        return policy_iteration.undiscounted(model, tolerance, look_ahead=large)
     if exact:
-        return policy_iteration.discounted(model, gamma, tolerance, None, hasten=large)
-    evaluations = 0 if method == "value_iteration" else 40
-    swept = value_iteration.iterate(
-        model, gamma, tolerance, evaluations, 3000 if method == "auto" else 100_000
-    )
+        return policy_iteration.discounted(model, gamma, tolerance, None, look_ahead=large)
+    evaluations = 0 if method == "value_iteration" else _EVALUATIONS
+    budget = _PATIENCE if method == "auto" else _MOST_SWEEPS
+    swept = value_iteration.iterate(model, gamma, tolerance, evaluations, budget)
     if swept.converged:
         return swept
-    finished = policy_iteration.discounted(model, gamma, tolerance, swept.policy, hasten=True)
+    finished = policy_iteration.discounted(model, gamma, tolerance, swept.policy, look_ahead=True)
     return finished._replace(iterations=swept.iterations + finished.iterations)
 
 
 def _action_values(model: Model, gamma: float, v: Floats) -> Floats:
+    """q from v. An action that may lead to a state of value -inf is worth -inf."""
     lost = np.isinf(v)
     risky = model.per_pair(np.logical_or, lost[model.targets] & ~model.ends)
     return value_iteration.backup(model, gamma, np.where(lost, 0, v), model.allowed & ~risky)

@@ -20,6 +20,8 @@ _ONE = np.uint64(1)
 
 
 class Answer(NamedTuple):
+    """What a solver found."""
+
     q: Floats  # -inf where an action is not allowed
     policy: Ints
     iterations: int
@@ -35,10 +37,12 @@ class Changes(NamedTuple):
 
     @property
     def size(self) -> float:
+        """The largest change in either direction."""
         return max(self.high, -self.low)
 
     @property
     def spread(self) -> float:
+        """Half the gap between the least and the greatest change."""
         return (self.high - self.low) / 2
 
 
@@ -57,6 +61,7 @@ class Rows(Part):
     targets: Final[Array]
 
     def dot(self, row: Any, v: Floats) -> float:
+        """One row times the vector `v`."""
         total, i, stop = 0.0, self.starts[row], self.stops[row]
         while i + _ONE < stop:  # rows are short: the compiler's own unrolling costs more than it saves
             j = i + _ONE
@@ -103,6 +108,7 @@ class Sweeper(Part):
         return low, high, total
 
     def improve(self, state: Any, v: Floats) -> float:
+        """Back up all of a state's actions, adopt a better one if there is one, and return the value."""
         actions, level, blank = np.uint64(self.q.shape[1]), self.level, self.blank
         best, second, choice = -math.inf, -math.inf, 0
         for action in range(self.q.shape[1]):
@@ -121,6 +127,7 @@ class Sweeper(Part):
         return held
 
     def adopt(self, state: Any, action: Any) -> None:
+        """Make this the policy's action in the state."""
         self.policy[state], self.packed_rewards[state] = action, self.rewards[state, action]
         pair, slot = state * np.uint64(self.q.shape[1]) + action, self.packed.starts[state]
         i, stop = self.model.starts[pair], self.model.stops[pair]
@@ -151,16 +158,16 @@ class Sweeps:
         offsets, slots = model.offsets.view(np.uint64), model.slots.view(np.uint64)
         room, states = int(slots[-1]), model.states
         self.part = Sweeper(
-            gamma,
-            margin,
-            stopping,
-            Rows(offsets[:-1], offsets[1:], model.continuing, model.targets),
-            model.mean_rewards if allowed.all() else np.where(allowed, model.mean_rewards, -np.inf),
-            np.empty(allowed.shape),
-            np.full(states, -1),
-            Rows(slots[:-1], slots[:-1].copy(), np.empty(room), np.empty(room, np.uint32)),
-            np.zeros(states),
-            np.empty(states),
+            gamma=gamma,
+            margin=margin,
+            stopping=stopping,
+            model=Rows(offsets[:-1], offsets[1:], model.continuing, model.targets),
+            rewards=model.mean_rewards if allowed.all() else np.where(allowed, model.mean_rewards, -np.inf),
+            q=np.empty(allowed.shape),
+            policy=np.full(states, -1),
+            packed=Rows(slots[:-1], slots[:-1].copy(), np.empty(room), np.empty(room, np.uint32)),
+            packed_rewards=np.zeros(states),
+            due=np.empty(states),
         )
         self._sweep = Sweeper.sweep.bind(self.part, like=(0.0, model.start, model.start, 0, 0, 0))
         size = max(1, states * BLOCK // len(model.ends))
@@ -169,6 +176,7 @@ class Sweeps:
         self.count = 0
 
     def run(self, v: Floats, out: Floats, until: float, backwards: bool = False) -> Changes:
+        """One sweep from `v` into `out`. `until` is GREEDY, FOLLOW or a drift, as in `Sweeper.sweep`."""
         self.count += 1
         low, high, total = math.inf, -math.inf, 0.0
         for block in self._blocks[backwards]:
@@ -181,7 +189,8 @@ def iterate(model: Model, gamma: float, tolerance: float, evaluations: int, budg
     """Each round is a greedy sweep and some `evaluations` cheaper ones. Gives up after `budget` sweeps."""
     sweeps = Sweeps(model, gamma, model.allowed)
     enough = tolerance * (1 - gamma) / gamma if gamma else math.inf  # a change that bounds the error
-    rounds = (_episodic if model.episodic else _endless)(sweeps, enough, evaluations)
+    make_rounds = _episodic if model.episodic else _endless
+    rounds = make_rounds(sweeps, enough, evaluations)
     done = 1
     with Progress("Solving", None) as bar:
         for _ in rounds:

@@ -39,6 +39,7 @@ def picture_format(path: PathLike) -> str:
 
 
 def save_figure(figure: Figure, path: PathLike) -> None:
+    """Write a figure in the format that its name asks for. An existing file is replaced atomically."""
     kind = picture_format(path)
     with replacing(path) as scratch:
         figure.savefig(scratch, format=kind, dpi=120)

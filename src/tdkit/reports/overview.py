@@ -20,6 +20,8 @@ from tdkit.reports.figures import literal, new_figure, save_figure
 
 Panel = Callable[[Any], None]
 _COORDINATES = {"MountainCar-v0": ("position", "velocity")}
+_SURFACE_POINTS = 120  # along each coordinate
+_MOST_STATES = 2**20  # whose values are worth computing for a picture
 
 
 def plot(
@@ -42,7 +44,8 @@ def plot(
     elif isinstance(subject, Method):
         title = f"{type(subject).__name__} on {subject.problem.name}"
         chosen = _curves(subject, history, standing) + _values(subject)
-        chosen += [partial(panels.spread, returns=evaluation.returns)] if evaluation else []
+        if evaluation:
+            chosen.append(partial(panels.spread, returns=evaluation.returns))
     else:
         raise TypeError(f"plot takes a learner, or a solution and env=, not {checks.show.repr(subject)}")
     if not chosen:
@@ -76,7 +79,7 @@ def _values(agent: Any) -> list[Panel]:
     problem, space = agent.problem, agent.problem.observations
     if isinstance(space, Vector) and space.size == 2 and hasattr(agent, "values"):
         return _surface(agent, space)
-    if not isinstance(space, Finite) or space.size > 2**20 or not hasattr(type(agent), "v"):
+    if not isinstance(space, Finite) or space.size > _MOST_STATES or not hasattr(type(agent), "v"):
         return []
     model, v = problem.known_model(), agent.v
     shown = np.ones(space.size, bool) if model is None else model.reachable
@@ -98,16 +101,15 @@ def _values(agent: Any) -> list[Panel]:
 
 def _surface(agent: Any, space: Vector) -> list[Panel]:
     features = agent.options.get("features")
-    low, high = (getattr(features, name, None) for name in ("low", "high"))
-    low, high = (
-        np.broadcast_to(ours if given is None else given, 2)
-        for given, ours in ((low, space.low), (high, space.high))
-    )
+    low, high = getattr(features, "low", None), getattr(features, "high", None)
+    low = np.broadcast_to(space.low if low is None else low, 2)
+    high = np.broadcast_to(space.high if high is None else high, 2)
     if not np.abs([low, high]).max() < UNBOUNDED:
         return []
-    first, second = np.linspace(low, high, 120).T
+    first, second = np.linspace(low, high, _SURFACE_POINTS).T
     points = np.stack(np.meshgrid(first, second), axis=-1).reshape(-1, 2)
-    values = agent.values([space.decode(point) for point in points]).reshape(120, 120, -1).max(axis=2)
+    values = agent.values([space.decode(point) for point in points])
+    values = values.reshape(_SURFACE_POINTS, _SURFACE_POINTS, -1).max(axis=2)
     names = _COORDINATES.get(agent.problem.name, ("observation[0]", "observation[1]"))
     return [partial(panels.surface, first=first, second=second, values=values, names=names)]
 

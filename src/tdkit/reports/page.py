@@ -23,17 +23,19 @@ class Page:
         return self
 
     def heading(self, text: str) -> Self:
+        """Start a section."""
         return self._add("heading", text=text)
 
     def text(self, text: str) -> Self:
+        """Add a paragraph."""
         return self._add("text", text=text)
 
     def verdict(self, text: str) -> Self:
-        """A paragraph that stands out."""
+        """Add a paragraph that stands out."""
         return self._add("verdict", text=text)
 
     def table(self, columns: Iterable[str], rows: Iterable[Sequence[Any]]) -> Self:
-        """Numbers are rounded and set to the right; None and NaN are left blank."""
+        """Add a table. Numbers are rounded and set to the right; None and NaN are left blank."""
         names, body = list(columns), [list(row) for row in rows]
         numeric = [any(isinstance(row[i], numbers.Real) for row in body) for i in range(len(names))]
         return self._add(
@@ -41,12 +43,13 @@ class Page:
         )
 
     def figure(self, figure: Any, caption: str) -> Self:
-        """A Matplotlib figure. It goes in as an image, so no text in it can become markup."""
+        """Add a Matplotlib figure. It goes in as an image, so no text in it can become markup."""
         image = io.BytesIO()
         figure.savefig(image, format="png", dpi=144)
         return self._add("figure", image=base64.b64encode(image.getvalue()).decode(), text=caption)
 
     def html(self) -> str:
+        """The whole page as text."""
         import jinja2
 
         source = files("tdkit.reports").joinpath("page.html").read_text(encoding="utf-8")
@@ -54,6 +57,7 @@ class Page:
         return template.render(title=self.title, blocks=self._blocks)
 
     def save(self, path: PathLike) -> None:
+        """Write the page. An existing file is replaced atomically."""
         with replacing(path) as scratch:
             scratch.write_text(self.html(), encoding="utf-8")
 

@@ -10,7 +10,10 @@ from tdkit.core.arrays import Bools, Floats
 from tdkit.envs.grid import Grid
 from tdkit.reports.figures import COLORS
 
-_BINS = 200
+_BINS = 200  # points in a curve
+_MOST_DOTS = 5000
+# The cells along a grid's side up to which there is room for arrows, and for numbers too.
+_MOST_MARKED, _MOST_WRITTEN = 40, 14
 _SHADES = LinearSegmentedColormap.from_list("values", ["#5b9bd5", "#a8dbc5", "#ffffcc"])  # under black text
 
 
@@ -27,25 +30,27 @@ def _counting(ax: Any, label: str) -> None:
 
 
 def learning_curve(ax: Any, returns: Floats, best: float | None = None, greedy: float | None = None) -> None:
+    """The episodes' returns, with marks for the best possible and for the greedy policy's."""
     places, runs = _binned(returns)
     means = np.array([run.mean() for run in runs])
-    ax.plot(places, means, label="while learning" + f" (mean of {len(runs[0]):,})" * (len(runs[0]) > 1))
+    binned = f" (mean of {len(runs[0]):,})" if len(runs[0]) > 1 else ""
+    ax.plot(places, means, label=f"while learning{binned}")
     if best is not None:
         ax.axhline(best, color="black", linestyle="--", linewidth=1, label=f"best possible: {best:.4g}")
     if greedy is not None and np.isfinite(greedy):
         ax.plot(len(returns), greedy, "o", color=COLORS[1], label=f"greedy policy: {greedy:.4g}")
     ax.set(title="Return of each episode", ylabel="return")
-    if (
-        best is not None
-        and best - means.min() > 10 * (gap := max(best - np.median(means), abs(best) / 2)) > 0
-    ):
-        ax.set_ylim(best - 8 * gap, best + gap / 2)  # the first losses would flatten all that follows
-        ax.set_ylabel(f"return (early ones reach {means.min():,.0f})")
+    if best is not None:
+        gap = max(best - np.median(means), abs(best) / 2)
+        if gap > 0 and best - means.min() > 10 * gap:  # the first losses would flatten all that follows
+            ax.set_ylim(best - 8 * gap, best + gap / 2)
+            ax.set_ylabel(f"return (early ones reach {means.min():,.0f})")
     _counting(ax, "episode")
     ax.legend(edgecolor="none")
 
 
 def spread(ax: Any, returns: Floats) -> None:
+    """A histogram of returns."""
     ax.hist(returns, bins=30)
     ax.axvline(returns.mean(), color=COLORS[1], label=f"mean: {returns.mean():.4g}")
     ax.set(title="Returns in evaluation", xlabel="return", ylabel="episodes")
@@ -53,6 +58,7 @@ def spread(ax: Any, returns: Floats) -> None:
 
 
 def error_curve(ax: Any, errors: Floats) -> None:
+    """The RMS error after each episode."""
     places, runs = _binned(errors)
     ax.plot(places, [run.mean() for run in runs])
     ax.set(title="Distance from the exact values", ylabel="RMS error", ylim=(0, None))
@@ -60,7 +66,7 @@ def error_curve(ax: Any, errors: Floats) -> None:
 
 
 def td_errors(ax: Any, errors: Floats, steps: int) -> None:
-    """`errors` are spread evenly over `steps`."""
+    """The mean and the spread of TD errors, which were sampled evenly from `steps` steps."""
     places, runs = _binned(errors)
     places = places * steps / len(errors)
     if len(runs[0]) > 1:
@@ -82,12 +88,12 @@ def grid_values(ax: Any, grid: Grid, values: Floats, chosen: Bools | None, shown
     ax.figure.colorbar(
         image, ax=ax, label="value", shrink=0.8, location="bottom" if columns > 2 * rows else None
     )
-    ax.set(title="Values" + " and greedy actions" * (chosen is not None), xticks=[], yticks=[])
+    ax.set(title="Values" if chosen is None else "Values and greedy actions", xticks=[], yticks=[])
     ax.grid(False)
     ax.spines[:].set_visible(False)
     if (~shown & (grid.cells.ravel() == ".")).any():
         ax.set_xlabel("blank grey cells cannot be reached")
-    if max(rows, columns) > 40:
+    if max(rows, columns) > _MOST_MARKED:
         return
     size = min(11, 95 / columns, 62 / rows)
     decimals = int(np.clip(2 - np.floor(np.log10(np.abs(table.filled(0)).max() + 1e-9) + 1e-3), 0, 2))
@@ -98,8 +104,8 @@ def grid_values(ax: Any, grid: Grid, values: Floats, chosen: Bools | None, shown
         elif cell != ".":
             place = (column - 0.32, row - 0.3) if shown[state] else (column, row)
             ax.text(*place, cell, ha="center", va="center", size=size, weight="bold", parse_math=False)
-        if shown[state] and max(rows, columns) <= 14:
-            low = 0.33 * (chosen is not None)
+        if shown[state] and max(rows, columns) <= _MOST_WRITTEN:
+            low = 0.0 if chosen is None else 0.33  # below the arrows
             ax.text(
                 column, row + low, f"{values[state]:.{decimals}f}", ha="center", va="center", size=0.8 * size
             )
@@ -110,8 +116,9 @@ def grid_values(ax: Any, grid: Grid, values: Floats, chosen: Bools | None, shown
 
 
 def state_values(ax: Any, values: Floats, shown: Bools, exact: Floats | None = None) -> None:
+    """The value of each `shown` state, beside the exact one if that is given."""
     states = np.flatnonzero(shown)
-    states = states[:: -(-len(states) // 5000)]
+    states = states[:: -(-len(states) // _MOST_DOTS)]
     if exact is not None:
         ax.plot(states, exact[states], "_" if len(states) > 30 else "o", color="black", label="exact")
     ax.plot(states, values[states], ".", markersize=4 if len(states) > 30 else 9, label="learned")
@@ -122,14 +129,15 @@ def state_values(ax: Any, values: Floats, shown: Bools, exact: Floats | None = N
 
 
 def against_exact(ax: Any, values: Floats, exact: Floats, label: str) -> None:
-    every = -(-len(values) // 5000)
+    """Learned values against exact ones, which lie on the diagonal if they agree."""
+    every = -(-len(values) // _MOST_DOTS)
     ax.axline((float(exact[0]),) * 2, slope=1, color="black", linestyle="--", linewidth=1)
     ax.plot(exact[::every], values[::every], ".", alpha=0.6)
     ax.set(title="Each state's value", xlabel=label, ylabel="learned")
 
 
 def surface(ax: Any, first: Floats, second: Floats, values: Floats, names: tuple[str, str]) -> None:
-    """`values[i, j]` belongs to `first[j]` and `second[i]`."""
+    """Values over two coordinates. `values[i, j]` belongs to `first[j]` and `second[i]`."""
     ax.figure.colorbar(
         ax.pcolormesh(first, second, values, cmap="viridis", rasterized=True), ax=ax, label="value"
     )

@@ -10,9 +10,12 @@ from tdkit.reports.figures import COLORS, literal
 
 Side = tuple[str, list[Any]]
 """An option's name and values."""
+_MOST_WRITTEN = 8  # cells along a heat map's side, beyond which their numbers would not fit
 
 
 class Line(NamedTuple):
+    """A named line, in a band that reaches `margin` above and below it."""
+
     name: str
     x: Array
     y: Floats
@@ -20,7 +23,7 @@ class Line(NamedTuple):
 
 
 def _focus(values: Floats, sign: int, share: float) -> tuple[float, float] | None:
-    """The range to show, if a few terrible values would otherwise flatten the rest."""
+    """The range to show, if a few terrible values would flatten the rest. `share` of them may be such."""
     merits = sign * values[np.isfinite(values)]
     if not len(merits):
         return None
@@ -50,12 +53,16 @@ def _draw(ax: Any, lines: list[Line], sign: int, share: float) -> None:
 
 
 def curves(ax: Any, lines: list[Line], unit: str, measure: str, sign: int) -> None:
+    """Draw learning curves."""
     _draw(ax, lines, sign, 0.15)
     ax.set(xlabel=unit, ylabel=measure)
 
 
 def sensitivity(ax: Any, lines: list[Line], name: str, values: list[Any], measure: str, sign: int) -> None:
-    """A line's `x` indexes `values`. Its `y` is NaN where runs were lost, which a cross at the edge marks."""
+    """Draw scores against an option's `values`, which each line's `x` indexes.
+
+    A line's `y` is NaN where runs were lost, which a cross at the edge marks.
+    """
     numeric = all(type(value) in (int, float) for value in values)
     places = np.array(values, float) if numeric else np.arange(len(values))
     _draw(ax, [line._replace(x=places[line.x]) for line in lines], sign, 0.4)
@@ -78,7 +85,7 @@ def _ticks(axis: Any, values: list[Any]) -> None:
 
 
 def heat_maps(axes: Any, tables: dict[str, Floats], x: Side, y: Side, measure: str, sign: int) -> None:
-    """One scale serves them all. An infinite entry is a setting that lost runs."""
+    """Draw each table on one of `axes`, all to one scale. An infinite entry is a setting that lost runs."""
     values = np.ravel(list(tables.values()))
     finite = values[np.isfinite(values)] if np.isfinite(values).any() else np.zeros(1)
     low, high = _focus(finite, sign, 0.4) or (finite.min(), finite.max())
@@ -93,6 +100,8 @@ def heat_maps(axes: Any, tables: dict[str, Floats], x: Side, y: Side, measure: s
         _ticks(ax.xaxis, x[1])
         _ticks(ax.yaxis, y[1])
         ax.plot(*np.nonzero(np.isinf(table))[::-1], "x", color="black")
-        for row, column in np.argwhere(np.isfinite(table)) if max(table.shape) <= 8 else ():
+        if max(table.shape) > _MOST_WRITTEN:
+            continue
+        for row, column in np.argwhere(np.isfinite(table)):
             shade = "black" if sign * (table[row, column] - (low + high) / 2) > 0 else "white"
             ax.text(column, row, f"{table[row, column]:.4g}", ha="center", va="center", color=shade, size=8)

@@ -1,4 +1,4 @@
-"""Chooses what of a sweep to draw. `reports.sweeps` draws it."""
+"""Chooses what of a sweep to draw. `reports.sweep_plots` draws it."""
 
 from typing import TYPE_CHECKING, Any
 
@@ -13,7 +13,9 @@ from tdkit.reports.figures import new_figure, picture_format, save_figure
 if TYPE_CHECKING:
     from tdkit.experiments.results.results import Results
 
-MOST_LINES, _MOST_PANELS = 12, 6
+MOST_LINES = 12  # that one plot can show legibly
+_BEST_LINES = 8  # that are shown when there are more: one for each colour
+_MOST_PANELS = 6
 
 
 def varied(results: "Results") -> list[str]:
@@ -28,28 +30,31 @@ def _values(results: "Results", key: str) -> list[Cell]:
 
 
 def _names(rows: list[dict[str, Cell]]) -> list[str]:
-    """Without what they all share."""
+    """A label for each setting, without what they all share."""
     shared = {key for key, value in rows[0].items() if all(row.get(key, ...) == value for row in rows)}
     return [label({key: row[key] for key in row if key not in shared}) or label(row) for row in rows]
 
 
-def _own(ax: Any) -> Any:
+def _given_or_new(ax: Any) -> Any:
     return ax or new_figure(size=(6.4, 4.2))[1][0]
 
 
 def curves(results: "Results", ax: Any, bands: bool = True) -> Any:
-    ax, rows, lost = _own(ax), list(range(len(results.settings))), results.lost
+    """Draw the mean learning curves on `ax`, or on a new figure. Returns the figure."""
+    ax, rows, lost = _given_or_new(ax), list(range(len(results.settings))), results.lost
     if len(rows) > MOST_LINES:  # every algorithm's best, and then its next best
         places: dict[Cell, list[int]] = {}
         for row in results.ranking():
             places.setdefault(results.settings[row]["algorithm"], []).append(row)
         ranked = sorted((place, row) for own in places.values() for place, row in enumerate(own))
-        rows = sorted(row for _, row in ranked[:8])
+        rows = sorted(row for _, row in ranked[:_BEST_LINES])
         ax.set_title(f"The best {len(rows)} of {len(results.settings):,} settings")
-    counts, means, deviations, lines = moments(results.scores)[0], results.curves, results.deviations, []
+    counts, _, _ = moments(results.scores)
+    means, deviations, lines = results.curves, results.deviations, []
     for row, name in zip(rows, _names([results.settings[row] for row in rows]), strict=True):
         half = margin(deviations[row], counts[row], 0.95) if bands else 0 * means[row]
-        name += f" ({lost[row]:,} lost)" if lost[row] else ""
+        if lost[row]:
+            name += f" ({lost[row]:,} lost)"
         lines.append(sweep_plots.Line(name, results.positions, means[row], half))
     sweep_plots.curves(ax, lines, results.scoring.unit, results.scoring.label, results.scoring.sign)
     return ax.figure
@@ -66,7 +71,8 @@ def _best_at(results: "Results", keys: list[str]) -> dict[tuple[Cell, ...], int]
 
 
 def sensitivity(results: "Results", key: str, ax: Any, bands: bool = True) -> Any:
-    ax, values = _own(ax), _values(results, key)
+    """Draw the mean score against one option. Returns the figure."""
+    ax, values = _given_or_new(ax), _values(results, key)
 
     def grouped(rows: Any, by: list[str]) -> dict[Any, list[int]]:
         groups: dict[Any, list[int]] = {}
@@ -102,21 +108,23 @@ def _tables(results: "Results", x: str, y: str) -> dict[str, Any]:
 
 
 def heat_maps(results: "Results", x: str, y: str, axes: Any = None) -> Any:
+    """Draw the mean score by two options, a panel for each algorithm. Returns the figure."""
     if x == y or not (tables := _tables(results, x, y)):
         raise ValueError(f"A heat map needs two options that one algorithm has, and not {x} and {y}")
     axes = _panels(len(tables))[1] if axes is None else axes
-    sides, scoring = ((x, _values(results, x)), (y, _values(results, y))), results.scoring
-    sweep_plots.heat_maps(axes, tables, *sides, f"mean {scoring.label}", scoring.sign)
+    across, up, scoring = (x, _values(results, x)), (y, _values(results, y)), results.scoring
+    sweep_plots.heat_maps(axes, tables, across, up, f"mean {scoring.label}", scoring.sign)
     return axes[0].figure
 
 
 def heat_keys(results: "Results") -> list[str]:
+    """The two options that a heat map should show, or none if no algorithm has both."""
     keys = varied(results)[:2]
     return keys if len(keys) == 2 and _tables(results, *keys) else []
 
 
 def _panels(count: int) -> tuple[Any, Any]:
-    columns = count if count <= 2 else 2 if count == 4 else 3
+    columns = 2 if count == 4 else min(count, 3)
     figure, axes = new_figure(-(-count // columns), columns, (5.6, 4.2))
     for spare in axes[count:]:
         spare.remove()
@@ -124,6 +132,7 @@ def _panels(count: int) -> tuple[Any, Any]:
 
 
 def overview(results: "Results", path: PathLike | None) -> Any:
+    """One figure of all the plots that suit the grid."""
     if path is not None:
         picture_format(path)
     keys, both = varied(results)[:3], heat_keys(results)

@@ -15,17 +15,16 @@ _HEADINGS = {"iqm": "IQM", "iqm_low": "low", "iqm_high": "high"}
 
 
 def finalists(results: "Results") -> "Results | None":
-    """None if there is no code to run, or no score to go by."""
+    """`results.finalists()`, or None if there is no code to run, or no score to go by."""
     return results.finalists() if results.repeatable and np.isfinite(results.means).any() else None
 
 
 def verdict(results: "Results") -> list[str]:
     """Which setting is best, and whether its algorithm really beats the others."""
     if not np.isfinite(results.means).any():
-        hint = " Run for longer, or set max_episode_steps." * bool(
-            results.counts()["without an episode"].any()
-        )
-        return [f"No run has a score.{hint}"]
+        if results.counts()["without an episode"].any():
+            return ["No run has a score. Run for longer, or set max_episode_steps."]
+        return ["No run has a score."]
     fresh, measure = finalists(results), f"mean {results.scoring.label}"
     if fresh is None:
         row = results.ranking()[0]
@@ -34,14 +33,16 @@ def verdict(results: "Results") -> list[str]:
             "is flattered by selection: it was not measured again on fresh seeds."
         ]
     best = fresh.summary().iloc[0]
-    lost = f", of which {best['runs'] - best['scored']:,} were lost" * bool(best["scored"] < best["runs"])
+    lost = f", of which {best['runs'] - best['scored']:,} were lost" if best["scored"] < best["runs"] else ""
     sentences = [
         f"Best: {label(fresh.settings[0])}. On {best['runs']:,} fresh seeds{lost}, its {measure} is "
         f"{best['mean']:.4g} (95% interval {best['low']:.4g} to {best['high']:.4g})."
     ]
     for pair in fresh.compare({"algorithm": fresh.settings[0]["algorithm"]}).itertuples():
-        ahead = pair.difference * results.scoring.sign > 0
-        relation = "cannot be told from" if not pair.significant else "beats" if ahead else "loses to"
+        if pair.significant:
+            relation = "beats" if pair.difference * results.scoring.sign > 0 else "loses to"
+        else:
+            relation = "cannot be told from"
         sentences.append(
             f"There it {relation} {pair.second}: the difference is {pair.difference:.3g} ({pair.low:.3g} to "
             f"{pair.high:.3g})."
@@ -50,10 +51,12 @@ def verdict(results: "Results") -> list[str]:
 
 
 def ranked(results: "Results") -> Any:
+    """The summary table, with the best setting first."""
     return results.summary().iloc[results.ranking()]
 
 
 def page(results: "Results") -> "Page":
+    """The report: a verdict, the plots and the tables."""
     from tdkit.experiments.results import plots
     from tdkit.reports.page import Page
 
@@ -84,7 +87,7 @@ def page(results: "Results") -> "Page":
         caption = f"The score by {key}, with 95% bands. A cross marks a setting that lost runs."
         page.figure(results.plot_sensitivity(key), caption)
     if both := plots.heat_keys(results):
-        rest = ", with the other options at their best" * (len(keys) > 2)
+        rest = ", with the other options at their best" if len(keys) > 2 else ""
         page.figure(results.plot_heat_map(*both), f"The score by {both[0]} and {both[1]}{rest}.")
     page.heading("Every setting").text(
         "The best is first. IQM is the interquartile mean. Low and high bound 95% intervals."

@@ -18,20 +18,26 @@ from tdkit.experiments.results.scoring import Scoring
 from tdkit.experiments.results.tally import Totals
 
 MOST_COMPARED = 300
-_MOST_RESAMPLED = 200_000  # runs in all
+_MOST_RESAMPLED = 200_000  # runs in all, beyond which the bootstrap is needlessly slow
+_MOST_FRESH_SEEDS = 1000  # on which a winner is scored again, by default
+_FRESH_SEED_GAP = 2**32  # past the sweep's last seed, so that extending the sweep never reaches them
 
 
 class About(NamedTuple):
+    """What all of a sweep's runs share: the environment's name, and the options that were fixed."""
+
     env: str
     options: dict[str, Cell]
 
 
 class Results:
-    """A run that diverged, failed or finished no episode has a score of NaN. It is counted, and not averaged.
+    """The scores and learning curves of a sweep, with tables, comparisons and plots of them.
+
+    A run that diverged, failed or finished no episode has a score of NaN. It is counted, and not averaged.
 
     Attributes:
         settings: A dict for each: "algorithm", and its values from the grid.
-        seeds: Those of every setting.
+        seeds: The seeds, which every setting shares.
     """
 
     def __init__(
@@ -70,7 +76,7 @@ class Results:
 
     @property
     def scores(self) -> Floats:
-        """`[settings, seeds]`."""
+        """`[settings, seeds]`: each run's score."""
         return self._totals.scores.copy()
 
     @property
@@ -117,9 +123,13 @@ class Results:
     def where(self, **values: Any) -> "Results":
         """Some of the settings: `where(algorithm="Sarsa", alpha=[0.1, 0.5])`."""
         rows = self._matching(values)
-        again = self._again and (lambda some, seeds: self._again([rows[i] for i in some], seeds))  # type: ignore[misc]
-        settings = [self.settings[row] for row in rows]
-        return Results(self.about, self.scoring, settings, self.seeds, self._totals.select(rows), again)
+        settings, totals = [self.settings[row] for row in rows], self._totals.select(rows)
+
+        def again(some: list[int], seeds: Ints) -> Results:
+            assert self._again is not None
+            return self._again([rows[number] for number in some], seeds)
+
+        return Results(self.about, self.scoring, settings, self.seeds, totals, again if self._again else None)
 
     def _matching(self, values: Mapping[str, Any]) -> list[int]:
         wanted = {}
@@ -206,7 +216,8 @@ class Results:
             pairs = list(combinations(range(count), 2))
         else:
             if isinstance(against, Mapping):
-                (first, *others), family = self._matching(against), count - 1
+                first, *others = self._matching(against)
+                family = count - 1
                 if others:
                     raise ValueError(f"against must name one setting, and {against} fits {len(others) + 1}")
             else:
@@ -214,10 +225,8 @@ class Results:
                 first = self.ranking()[0]
             pairs = [(first, second) for second in range(count) if second != first]
         differences = np.reshape([scores[a] - scores[b] for a, b in pairs], (-1, len(self.seeds)))
-        names = {
-            name: [label(self.settings[pair[i]]) for pair in pairs]
-            for i, name in enumerate(("first", "second"))
-        }
+        labels = [label(row) for row in self.settings]
+        names = {"first": [labels[a] for a, _ in pairs], "second": [labels[b] for _, b in pairs]}
         return pd.DataFrame(names | statistics.paired(differences, _checked(confidence), family))
 
     # -- The winner
@@ -244,11 +253,12 @@ class Results:
                 "Scoring on fresh seeds needs the learners, and code is never saved. Call td.sweep again "
                 "with the same out=: it makes no run twice."
             )
-        count = (
-            min(max(len(self.seeds), 2), 1000) if seeds is None else checks.integer("seeds", seeds, 1, 10**6)
-        )
+        if seeds is None:
+            count = min(max(len(self.seeds), 2), _MOST_FRESH_SEEDS)
+        else:
+            count = checks.integer("seeds", seeds, 1, 10**6)
         if (key := (tuple(rows), count)) not in self._rescored:
-            self._rescored[key] = self._again(rows, int(self.seeds[-1]) + 2**32 + np.arange(count))
+            self._rescored[key] = self._again(rows, int(self.seeds[-1]) + _FRESH_SEED_GAP + np.arange(count))
         return self._rescored[key]
 
     def finalists(self, seeds: int | None = None) -> "Results":
@@ -305,7 +315,7 @@ def _drawing() -> Any:
 
 
 def _many(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
 def _checked(confidence: float) -> float:

@@ -10,6 +10,7 @@ from tdkit.experiments.results.runs import Budget, Runs
 
 SCORES = ("return", "length", "error")
 RATE = "reward per step"
+_LONGEST_ERROR = 1000  # characters that are kept of a failed run's message
 
 
 class Block(NamedTuple):
@@ -26,24 +27,30 @@ class Block(NamedTuple):
     """Why these runs failed."""
 
     def select(self, rows: Array | slice) -> "Block":
-        return Block._make([self.setting, *(column[rows] for column in self[1:-1]), self.error])
+        """Some of these runs."""
+        columns = ("seeds", "scores", "diverged", "steps", "episodes", "curves")
+        return self._replace(**{name: getattr(self, name)[rows] for name in columns})
 
 
 class Scoring(NamedTuple):
+    """What a run is scored by, and how its `total` episodes or steps are divided among a curve's points."""
+
     measure: str
     unit: str
     """"episodes" or "steps"."""
     total: int
     width: int
-    """Of each of a curve's points, in that unit."""
+    """How many of that unit each point of a curve covers."""
 
     @classmethod
     def of(cls, measure: str, budget: Budget, points: int) -> Self:
+        """The scoring for runs of this length, with curves of at most `points` points."""
         total = budget.episodes or budget.steps or 0
         return cls(measure, "episodes" if budget.episodes else "steps", total, -(-total // points))
 
     @property
     def points(self) -> int:
+        """The number of points in a curve."""
         return -(-self.total // self.width)
 
     @property
@@ -58,9 +65,11 @@ class Scoring(NamedTuple):
 
     @property
     def label(self) -> str:
+        """The measure, as an axis names it."""
         return {"length": "steps per episode", "error": "RMS error"}.get(self.measure, self.measure)
 
     def block(self, setting: int, seeds: Ints, runs: Runs, endless: bool) -> Block:
+        """Score finished runs. `endless` says that their "episodes" are stretches of a task with no end."""
         by_name = {"error": runs.errors, "length": runs.lengths}
         values = np.ascontiguousarray(by_name.get(self.measure, runs.returns), np.float64)
         counts = np.diff(runs.ends, prepend=0)
@@ -74,12 +83,21 @@ class Scoring(NamedTuple):
         values = values / runs.lengths if self.measure == RATE else values
         _draw_curves(values, runs.lengths, runs.ends, self.unit == "steps", self.width, curves)
         curves[np.isnan(scores)] = np.nan
-        return Block(setting, seeds, scores, diverged, runs.steps, counts * ~diverged * (not endless), curves)
+        episodes = np.where(diverged | endless, 0, counts)
+        return Block(setting, seeds, scores, diverged, runs.steps, episodes, curves)
 
     def failure(self, setting: int, seed: int, error: Exception) -> Block:
-        none, curve = np.zeros(1, np.int64), np.full((1, self.points), np.nan)
-        reason = f"{type(error).__name__}: {error}"[:1000]
-        return Block(setting, np.array([seed]), curve[:, 0], none > 0, none, none, curve, reason)
+        """The record of one run that raised an error."""
+        return Block(
+            setting,
+            seeds=np.array([seed]),
+            scores=np.full(1, np.nan),
+            diverged=np.zeros(1, bool),
+            steps=np.zeros(1, np.int64),
+            episodes=np.zeros(1, np.int64),
+            curves=np.full((1, self.points), np.nan),
+            error=f"{type(error).__name__}: {error}"[:_LONGEST_ERROR],
+        )
 
 
 @kernel

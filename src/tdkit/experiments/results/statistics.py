@@ -8,6 +8,8 @@ import numpy as np
 from tdkit.core.arrays import Floats
 
 RESAMPLES = 2000
+FEWEST_RESAMPLED = 10
+"""Runs in one setting. Resampling fewer gives intervals that are far too narrow."""
 MOST_RESAMPLED = 1000
 """Runs in one setting. Beyond this the normal approximation is as good, and takes no time."""
 
@@ -44,15 +46,13 @@ def estimates(scores: Floats, confidence: float, resample: bool = True) -> list[
     if (count := len(sample)) == 0:
         return [math.nan] * 6
     centres = _mean_and_iqm(sample)
-    if count < 10 or count > MOST_RESAMPLED or not resample:
-        # Resampling a handful of runs gives intervals that are far too narrow.
+    if count < FEWEST_RESAMPLED or count > MOST_RESAMPLED or not resample:
+        # Student's interval for the mean, and Yuen's (1974) for the interquartile mean.
         cut, ordered = count // 4, np.sort(sample)
         kept, winsorized = count - 2 * cut, ordered.clip(ordered[cut], ordered[-1 - cut])
-        deviations = moments(np.stack([sample, winsorized]))[2] * [
-            1,
-            math.sqrt((count - 1) / max(kept - 1, 1)),
-        ]
-        half = margin(deviations, np.array([count, kept]), confidence)  # the second is Yuen's (1974)
+        _, _, deviations = moments(np.stack([sample, winsorized]))
+        deviations[1] *= math.sqrt((count - 1) / max(kept - 1, 1))
+        half = margin(deviations, np.array([count, kept]), confidence)
         low, high = centres - half, centres + half
     else:
         # The percentiles are widened to allow for the sample's size (Hesterberg 2015).

@@ -1,7 +1,7 @@
 """Collects runs as they come: a few numbers for each run, and one summary curve for each setting."""
 
 import math
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from itertools import pairwise
 from typing import Self
 
@@ -14,7 +14,7 @@ from tdkit.experiments.results.scoring import Block
 
 @dataclass(eq=False)
 class Totals:
-    """Each has a row for each setting. The first five have a column for each seed."""
+    """What is kept of runs. The first five are [settings, seeds], the next two [settings, points]."""
 
     made: Bools
     scores: Floats
@@ -26,27 +26,37 @@ class Totals:
     errors: list[dict[int, str]]  # of the failed runs, by column
 
     def select(self, rows: list[int]) -> Self:
-        arrays = [getattr(self, field.name)[rows] for field in fields(self)[:-1]]
-        return type(self)(*arrays, [self.errors[row] for row in rows])  # type: ignore[call-arg]
+        """The totals of some of the settings."""
+        arrays = {name: array[rows] for name, array in vars(self).items() if name != "errors"}
+        return type(self)(**arrays, errors=[self.errors[row] for row in rows])
 
 
 class Tally:
-    """Curves are added in the order of their seeds, so the sums do not depend on who finished first."""
+    """Fills in `Totals`. Curves are added in order of seed, so no sum depends on who finished first."""
 
     def __init__(self, settings: int, seeds: Ints, points: int) -> None:
         check_fits(f"{settings:,} curves of {points:,} points", 64 * settings * points, "Lower points=.")
         shape, self.seeds = (settings, len(seeds)), seeds
-        runs = np.zeros(shape, bool), np.full(shape, np.nan), np.zeros(shape, bool)
-        counts, curves = np.zeros((2, *shape), np.int64), np.zeros((2, settings, points))
-        self.totals = Totals(*runs, *counts, *curves, [{} for _ in range(settings)])  # type: ignore[call-arg]
-        self._next, self._counts = [0] * settings, [0] * settings
-        self._early: dict[tuple[int, int], Floats] = {}
+        self.totals = Totals(
+            made=np.zeros(shape, bool),
+            scores=np.full(shape, np.nan),
+            diverged=np.zeros(shape, bool),
+            steps=np.zeros(shape, np.int64),
+            episodes=np.zeros(shape, np.int64),
+            means=np.zeros((settings, points)),
+            squares=np.zeros((settings, points)),
+            errors=[{} for _ in range(settings)],
+        )
+        self._next = [0] * settings  # the column whose curve is to be added next
+        self._counts = [0] * settings  # of the curves in each mean
+        self._early: dict[tuple[int, int], Floats] = {}  # curves that await their turn, by row and column
 
     def missing(self, setting: int) -> Ints:
+        """The seeds for which this setting has no run yet."""
         return self.seeds.compress(~self.totals.made[setting])
 
     def add(self, block: Block) -> None:
-        """Runs that were not asked for, or are here already, are passed over."""
+        """Record some runs. Those that were not asked for, or are here already, are passed over."""
         totals, row = self.totals, block.setting
         columns = self.seeds.searchsorted(block.seeds).clip(max=len(self.seeds) - 1)
         if not (new := (self.seeds[columns] == block.seeds) & ~totals.made[row, columns]).all():
@@ -64,6 +74,7 @@ class Tally:
             self._take(row, self._next[row])
 
     def close(self) -> Totals:
+        """The totals, once no more runs will come."""
         for row, column in sorted(self._early):  # they wait for runs that were never made
             self._take(row, column)
         self.totals.means[np.equal(self._counts, 0)] = np.nan
@@ -77,7 +88,7 @@ class Tally:
 
 @kernel
 def _accumulate(curves: Floats, count: int, means: Floats, squares: Floats) -> int:
-    """Welford's method. Returns the new count."""
+    """Add curves to running means and sums of squares, by Welford's method. Returns the new count."""
     for run in range(len(curves)):
         if not math.isnan(curves[run, 0]):
             count += 1

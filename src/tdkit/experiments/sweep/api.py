@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -75,18 +76,21 @@ def sweep(
 
     def run(these: list[Setting], seeds: Ints, folder: Path | None) -> Results:
         compiled = task.check(these)
-        tally, rows = Tally(len(these), seeds, task.scoring.points), [setting.row for setting in these]
+        tally = Tally(len(these), seeds, task.scoring.points)
         kept = _open(folder, describe(task, these, options, seeds), these, tally) if folder else None
         pieces = [Piece(number, each, tally.missing(number)) for number, each in enumerate(these)]
-        closed = getattr(cluster, "status", None) == "closed" and these is not settings
-        where = compiled, workers, None if closed else cluster
-        _collect(lambda receive: scheduling.run(task, pieces, *where, receive), tally, kept, progress)
+        # `best()` may be called after the cluster was closed. Its few runs are then made here.
+        rescoring_alone = these is not settings and getattr(cluster, "status", None) == "closed"
+        make_runs = partial(
+            scheduling.run, task, pieces, compiled, workers, None if rescoring_alone else cluster
+        )
+        _collect(make_runs, tally, kept, progress)
         task.forget()
 
         def again(numbers: list[int], seeds: Ints) -> Results:
             return run([these[number] for number in numbers], seeds, None)
 
-        return Results(about, task.scoring, rows, seeds, tally.close(), again)
+        return Results(about, task.scoring, [setting.row for setting in these], seeds, tally.close(), again)
 
     results = run(settings, chosen, None if out is None else Path(out).expanduser().resolve())
     if results.failures:
@@ -97,6 +101,7 @@ def sweep(
 
 
 def _open(folder: Path, header: dict[str, Any], settings: list[Setting], tally: Tally) -> store.Store:
+    """Start or extend a sweep's folder, and add the runs that it already holds to the tally."""
     if folder.exists() and not folder.is_dir():
         raise ValueError(f"out must be a folder, and {folder} is a file")
     old = store.read_header(folder)
@@ -112,6 +117,7 @@ def _open(folder: Path, header: dict[str, Any], settings: list[Setting], tally: 
 def _collect(
     run: Callable[[scheduling.Receiver], None], tally: Tally, kept: store.Store | None, progress: bool
 ) -> None:
+    """Make the runs, adding each to the tally, the folder and the progress bar as it finishes."""
     done = int(tally.totals.made.sum())
 
     def receive(blocks: list[Block], ahead: float) -> None:
@@ -142,6 +148,5 @@ def load(path: PathLike) -> Results:
     tally = Tally(len(rows), seeds, scoring.points)
     for block in store.Store(folder, header["keys"], rows).blocks():
         tally.add(block)
-    return Results(
-        About(header["same"]["env"][1], header["fixed"]), scoring, rows, seeds, tally.close(), None
-    )
+    _, env_name = header["same"]["env"]
+    return Results(About(env_name, header["fixed"]), scoring, rows, seeds, tally.close(), again=None)

@@ -45,8 +45,8 @@ def expand(algorithms: Any, grid: Any, fixed: dict[str, Any]) -> list[Setting]:
     shown = _cells(grids)
     settings: dict[tuple[Any, ...], Setting] = {}
     for (name, (cls, own)), axes in itertools.product(learners.items(), grids):
-        for twice in axes.keys() & (fixed | own).keys():
-            raise ValueError(f"{twice} is given both in the grid and on its own: keep one of them")
+        if twice := axes.keys() & (fixed | own).keys():
+            raise ValueError(f"{min(twice)} is given both in the grid and on its own: keep one of them")
         base = {key: value for key, value in fixed.items() if key in cls.declared} | own
         keys = [key for key in axes if key in cls.declared]
         for values in itertools.product(*(axes[key] for key in keys)):
@@ -57,10 +57,16 @@ def expand(algorithms: Any, grid: Any, fixed: dict[str, Any]) -> list[Setting]:
 
 
 def _learners(algorithms: Any) -> dict[str, tuple[type[Method], dict[str, Any]]]:
+    """By label: each learner's class, and the options that `functools.partial` gave it."""
     if isinstance(algorithms, Mapping):
-        return {str(name): _learner(given) for name, given in algorithms.items()} or _learners([])
-    listed = [_learner(given) for given in _listed(algorithms, (list, tuple))]
-    names = [label({"algorithm": cls.__name__} | {k: cell(v) for k, v in own.items()}) for cls, own in listed]
+        listed = [_learner(given) for given in algorithms.values()]
+        names = [str(name) for name in algorithms]
+    else:
+        listed = [_learner(given) for given in _listed(algorithms)]
+        names = [
+            label({"algorithm": cls.__name__} | {key: cell(value) for key, value in own.items()})
+            for cls, own in listed
+        ]
     if not names or len(set(names)) < len(names):
         raise ValueError(f"algorithms must list one or more learners, each of them once, not {names}")
     return dict(zip(names, listed, strict=True))
@@ -68,7 +74,12 @@ def _learners(algorithms: Any) -> dict[str, tuple[type[Method], dict[str, Any]]]
 
 def _learner(given: Any) -> tuple[type[Method], dict[str, Any]]:
     own = given.keywords if isinstance(given, partial) and not given.args else {}
-    cls = given.func if own else methods.find(given) if isinstance(given, str) else given
+    if own:
+        cls = given.func
+    elif isinstance(given, str):
+        cls = methods.find(given)
+    else:
+        cls = given
     if not (isinstance(cls, type) and issubclass(cls, Method)) or "seed" in own:
         raise TypeError(
             "algorithms must be classes such as td.Sarsa, their names, or functools.partial of them without "
@@ -77,12 +88,12 @@ def _learner(given: Any) -> tuple[type[Method], dict[str, Any]]:
     return cls, own
 
 
-def _listed(value: Any, kinds: tuple[type, ...]) -> Any:
-    return value if isinstance(value, kinds) else [value]
+def _listed(value: Any) -> Any:
+    return value if isinstance(value, list | tuple) else [value]
 
 
 def _grids(grid: Any) -> list[dict[str, Sequence[Any]]]:
-    grids = _listed({} if grid is None else grid, (list, tuple))
+    grids = _listed({} if grid is None else grid)
     if not grids or not all(isinstance(axes, Mapping) for axes in grids):
         raise TypeError(f"grid must be a dict such as {{'alpha': [0.1, 0.5]}}, not {checks.show.repr(grid)}")
     return [{key: _axis(key, values) for key, values in axes.items()} for axes in grids]
@@ -105,7 +116,8 @@ def _cells(grids: list[dict[str, Sequence[Any]]]) -> dict[str, dict[int, Cell]]:
         text = cell(value)
         others = alike.setdefault((key, text), [])
         place = next((i for i, other in enumerate(others) if _same(value, other)), len(others))
-        others[place : place + 1] = [value]
+        if place == len(others):
+            others.append(value)
         shown.setdefault(key, {})[id(value)] = f"{text} ({place + 1})" if place else text
     return shown
 
@@ -118,7 +130,7 @@ def _same(first: Any, second: Any) -> bool:
 
 
 def seed_list(seeds: Any, seed: int | None, settings: int) -> Ints:
-    """Sorted. A count gives 0, 1, 2 and so on or, with another `seed`, a series that shares none of them."""
+    """The sweep's seeds, sorted. A count gives 0, 1, 2 ... or, with `seed`, a series that shares none."""
     counted = isinstance(seeds, numbers.Number | str) or not hasattr(seeds, "__len__")
     count = checks.integer("seeds", seeds if counted else len(seeds), 1)
     if count * settings > MOST_RUNS:

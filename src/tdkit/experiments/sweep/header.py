@@ -13,44 +13,60 @@ _DEFAULT = "its default"
 
 
 def describe(task: Task, settings: list[Setting], fixed: dict[str, Any], seeds: Ints) -> dict[str, Any]:
-    """Each entry of "same" must stay as it is. It is a fingerprint, and then words for a person."""
-    problem, scoring = task.source.problem, task.scoring
-    truth = "none" if task.truth is None else "the exact values" if task.truth is True else "given values"
-    same = {
-        "env": [fingerprint([of_problem(problem), problem.limit]), problem.name],
-        "length": [f"{scoring.total:,} {scoring.unit}"] * 2,
-        "score": [scoring.measure] * 2,
-        "truth": [fingerprint(task.truth), truth],
-        "points": [str(scoring.points)] * 2,
-    }
+    """The header of a sweep.
+
+    "same" has what must stay as it is, each as a fingerprint and words for a person. "options" has the values
+    of each option that the call gave, and "keys" a fingerprint of each setting.
+    """
+    same = _shared_by_all_runs(task)
     options: dict[str, dict[str, Any]] = {}
-    keys, digests = [], {}
+    digests: dict[tuple[type, str, int], str] = {}  # a large grid repeats a few values many times
+    keys = []
     for cls, given, row in settings:
         changed = {}
         for name, value in given.items():
-            if (where := (cls, name, id(value))) not in digests:
-                digests[where] = _digest(cls.declared[name], value)
-            if digests[where] != _DEFAULT:
-                changed[name] = digests[where]
+            if (cls, name, id(value)) not in digests:
+                digests[cls, name, id(value)] = _digest(cls.declared[name], value)
+            digest = digests[cls, name, id(value)]
+            if digest != _DEFAULT:
+                changed[name] = digest
             if name in row or name in fixed:
                 entry = options.setdefault(name, {"varied": name in row, "values": {}})
-                entry["values"][digests[where]] = str(cell(value))
-        own = {name: digest for name, digest in changed.items() if name not in row and name not in fixed}
-        if (algorithm := f"algorithm {row['algorithm']}") not in same:
+                entry["values"][digest] = str(cell(value))
+        algorithm = f"algorithm {row['algorithm']}"
+        if algorithm not in same:
+            own = {name: digest for name, digest in changed.items() if name not in row and name not in fixed}
             same[algorithm] = [fingerprint([cls, own]), cls.__name__]
         keys.append(fingerprint([row["algorithm"], changed]))
     for name, entry in options.items():  # with several grids, some may leave it out
         if any(name in cls.declared and name not in given for cls, given, _ in settings):
             entry["values"][_DEFAULT] = _DEFAULT
-    rows = [setting.row for setting in settings]
     return {
         "same": same,
         "options": options,
-        "scoring": list(scoring),
+        "scoring": list(task.scoring),
         "fixed": {name: cell(value) for name, value in fixed.items()},
         "keys": keys,
-        "rows": rows,
+        "rows": [setting.row for setting in settings],
         "seeds": _spans(seeds),
+    }
+
+
+def _shared_by_all_runs(task: Task) -> dict[str, list[str]]:
+    problem, scoring = task.source.problem, task.scoring
+    if task.truth is None:
+        truth = "none"
+    elif task.truth is True:
+        truth = "the exact values"
+    else:
+        truth = "given values"
+    length = f"{scoring.total:,} {scoring.unit}"
+    return {
+        "env": [fingerprint([of_problem(problem), problem.limit]), problem.name],
+        "length": [length, length],
+        "score": [scoring.measure, scoring.measure],
+        "truth": [fingerprint(task.truth), truth],
+        "points": [str(scoring.points), str(scoring.points)],
     }
 
 
@@ -67,31 +83,11 @@ def _spans(seeds: Ints) -> list[list[int]]:
 
 
 def extend(old: dict[str, Any], new: dict[str, Any], settings: list[Setting], folder: Path) -> dict[str, Any]:
-    """The header for both, unless they differ in more than seeds, learners and the values of the grid."""
-
-    def refuse(name: str, before: str, now: str) -> None:
-        change = f"{name} was {before}, and is now {now}" if before != now else f"{name} ({now}) has changed"
-        raise ValueError(
-            f"{folder} holds another sweep: {change}. Only seeds, algorithms and grid values can be added. "
-            "Use a new folder, or the same settings."
-        )
-
+    """The header for both sweeps. Refuses if they differ in more than seeds, learners and grid values."""
     for name, (digest, words) in new["same"].items():
         if name in old["same"] and old["same"][name][0] != digest:
-            refuse(name, old["same"][name][1], words)
-    options, unset = {}, {"varied": False, "values": {_DEFAULT: _DEFAULT}}
-    classes = {row["algorithm"]: cls for cls, _, row in settings}
-    earlier = [classes.get(algorithm) for algorithm in {row["algorithm"] for row in old["rows"]}]
-    for name in old["options"] | new["options"]:
-        silent = earlier if name not in old["options"] else classes.values()
-        if all(cls and name not in cls.declared for cls in silent):  # one side's learners do not have it
-            options[name] = (old["options"] | new["options"])[name]
-            continue
-        before, now = old["options"].get(name, unset), new["options"].get(name, unset)
-        varied = before["varied"] or now["varied"]
-        if not (before["varied"] and now["varied"]) and not before["values"].keys() & now["values"].keys():
-            refuse(name, *(" or ".join(side["values"].values()) for side in (before, now)))
-        options[name] = {"varied": varied, "values": before["values"] | now["values"]}
+            raise _another_sweep(folder, name, old["same"][name][1], words)
+    options = _merged_options(old, new, settings, folder)
     rows = dict(zip(old["keys"], old["rows"], strict=True))
     for key, row in zip(new["keys"], new["rows"], strict=True):
         rows[key] = rows.get(key, {}) | row
@@ -103,3 +99,36 @@ def extend(old: dict[str, Any], new: dict[str, Any], settings: list[Setting], fo
         "rows": list(rows.values()),
         "seeds": [list(span) for span in sorted({*map(tuple, old["seeds"] + new["seeds"])})],
     }
+
+
+def _merged_options(
+    old: dict[str, Any], new: dict[str, Any], settings: list[Setting], folder: Path
+) -> dict[str, Any]:
+    classes = {row["algorithm"]: cls for cls, _, row in settings}
+    old_classes = [classes.get(algorithm) for algorithm in {row["algorithm"] for row in old["rows"]}]
+    unset = {"varied": False, "values": {_DEFAULT: _DEFAULT}}
+    merged = {}
+    for name, entry in (old["options"] | new["options"]).items():
+        other_side = old_classes if name not in old["options"] else classes.values()
+        if all(cls and name not in cls.declared for cls in other_side):  # its learners have no such option
+            merged[name] = entry
+            continue
+        before, now = old["options"].get(name, unset), new["options"].get(name, unset)
+        both_vary = before["varied"] and now["varied"]
+        if not both_vary and before["values"].keys().isdisjoint(now["values"]):
+            raise _another_sweep(
+                folder, name, " or ".join(before["values"].values()), " or ".join(now["values"].values())
+            )
+        merged[name] = {
+            "varied": before["varied"] or now["varied"],
+            "values": before["values"] | now["values"],
+        }
+    return merged
+
+
+def _another_sweep(folder: Path, name: str, before: str, now: str) -> ValueError:
+    change = f"{name} was {before}, and is now {now}" if before != now else f"{name} ({now}) has changed"
+    return ValueError(
+        f"{folder} holds another sweep: {change}. Only seeds, algorithms and grid values can be added. "
+        "Use a new folder, or the same settings."
+    )

@@ -5,7 +5,7 @@ import os
 import signal
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import BrokenExecutor, Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from typing import Any, NamedTuple
@@ -15,16 +15,24 @@ from tdkit.core.compiler.functions import Inline, Kernel
 from tdkit.experiments.results.scoring import Block
 from tdkit.experiments.sweep.worker import Piece, Task
 
-Done = tuple[list[Block], float]
-"""A batch's runs, and the seconds that they took."""
-
 LONGEST = 1.0  # seconds after which a worker reports, if its batch proves slower than was thought
 
 
+class Done(NamedTuple):
+    """A batch's runs, and the seconds that they took."""
+
+    blocks: list[Block]
+    seconds: float
+
+
 class Pool(NamedTuple):
-    submit: Any  # from a list of pieces to a Future of `Done`
-    slots: Any  # gives the number of batches that can run at once
-    seconds: float  # that a batch should take, for its cost to dwarf that of sending it
+    """Workers of any kind."""
+
+    submit: Callable[[list[Piece]], Future[Done]]
+    slots: Callable[[], int]
+    """Gives the number of batches that can run at once."""
+    seconds: float
+    """How long a batch should take, for its cost to dwarf that of sending it."""
 
 
 def _reduce(inline: Any) -> Any:
@@ -38,17 +46,21 @@ copyreg.pickle(Kernel, _reduce)
 
 
 def work(task: Task, pieces: list[Piece], stop: threading.Event | None = None) -> Done:
+    """Make one batch of runs. This is what a worker calls."""
     began = time.perf_counter()
-    return list(task.work(pieces, LONGEST, stop)), time.perf_counter() - began
+    blocks = list(task.work(pieces, LONGEST, stop))
+    return Done(blocks, time.perf_counter() - began)
 
 
 def cores() -> int:
+    """How many cores this process may use, allowing for a container's limits."""
     from joblib import cpu_count
 
     return int(cpu_count())
 
 
 def check_sendable(task: Task, pieces: list[Piece]) -> None:
+    """Raise ValueError unless the sweep can be pickled for another process."""
     from joblib.externals.loky.backend.reduction import dumps
 
     try:
@@ -62,23 +74,25 @@ def check_sendable(task: Task, pieces: list[Piece]) -> None:
 
 @contextmanager
 def threads(task: Task, workers: int) -> Iterator[Pool]:
+    """A pool of threads, which stop within moments when the block is left."""
     stop = threading.Event()
     task.compile()
     with ThreadPoolExecutor(workers, "tdkit") as executor:
         try:
-            yield Pool(lambda pieces: executor.submit(work, task, pieces, stop), lambda: workers, 0.1)
+            yield Pool(lambda pieces: executor.submit(work, task, pieces, stop), lambda: workers, seconds=0.1)
         finally:
             stop.set()
 
 
 @contextmanager
 def processes(task: Task, workers: int) -> Iterator[Pool]:
+    """A pool of processes, which are killed when the block is left."""
     from joblib.externals.loky import ProcessPoolExecutor
 
     single = {f"{library}_NUM_THREADS": "1" for library in ("OMP", "OPENBLAS", "MKL")}
     executor = ProcessPoolExecutor(workers, initializer=_serve, initargs=(os.getpid(),), env=single)
     try:
-        yield Pool(lambda pieces: executor.submit(work, task, pieces), lambda: workers, 0.1)
+        yield Pool(lambda pieces: executor.submit(work, task, pieces), lambda: workers, seconds=0.1)
     except BrokenExecutor as error:
         raise ChildProcessError(
             "A worker process died: it crashed, ran out of memory, or could not import the environment's "
@@ -103,7 +117,7 @@ def _serve(parent: int) -> None:
 
 @contextmanager
 def dask(task: Task, cluster: Any) -> Iterator[Pool]:
-    """If a worker dies, Dask gives its batches to another."""
+    """A pool on a Dask cluster. If a worker dies, Dask gives its batches to another."""
     try:
         import distributed
     except ImportError:
@@ -116,7 +130,7 @@ def dask(task: Task, cluster: Any) -> Iterator[Pool]:
                     f"cluster must be a Dask client or a scheduler's address, not {checks.show.repr(cluster)}"
                 )
             client = stack.enter_context(distributed.Client(cluster, timeout=10, set_as_default=False))
-        shared = client.submit(_unwrap, _Opaque(task), pure=False)  # unlike scattered data, it can be remade
+        shared = client.submit(_unwrap, _Sealed(task), pure=False)  # unlike scattered data, it can be remade
         running: set[Any] = set()
         stack.callback(lambda: client.cancel([shared, *running]))
 
@@ -130,31 +144,32 @@ def dask(task: Task, cluster: Any) -> Iterator[Pool]:
                     ours.set_exception(ChildProcessError(f"The cluster could not run a batch: {error!r}"))
                 running.discard(theirs)
 
-            theirs = client.submit(_work_remotely, shared, _Opaque(pieces), pure=False)
+            theirs = client.submit(_work_remotely, shared, _Sealed(pieces), pure=False)
             running.add(theirs)
             theirs.add_done_callback(relay)
             return ours
 
-        counted = [0.0, 1]
+        threads, recount_at = 1, 0.0
 
-        def slots() -> float:
-            if time.monotonic() > counted[0]:  # workers come and go
-                counted[:] = time.monotonic() + 1, max(sum(client.nthreads().values()), 1)
-            return counted[1]
+        def slots() -> int:
+            nonlocal threads, recount_at
+            if time.monotonic() > recount_at:  # workers come and go
+                threads, recount_at = max(sum(client.nthreads().values()), 1), time.monotonic() + 1
+            return threads
 
-        yield Pool(submit, slots, 0.3)
+        yield Pool(submit, slots, seconds=0.3)
 
 
-class _Opaque:
+class _Sealed:
     """Keeps Dask from searching an argument for tasks."""
 
     def __init__(self, content: Any) -> None:
         self.content = content
 
 
-def _unwrap(wrapped: _Opaque) -> Any:
+def _unwrap(wrapped: _Sealed) -> Any:
     return wrapped.content
 
 
-def _work_remotely(task: Task, pieces: _Opaque) -> Done:
+def _work_remotely(task: Task, pieces: _Sealed) -> Done:
     return work(task, pieces.content)

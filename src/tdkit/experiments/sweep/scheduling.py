@@ -11,7 +11,9 @@ from tdkit.experiments.results.scoring import Block
 from tdkit.experiments.sweep import pools
 from tdkit.experiments.sweep.worker import Piece, Task
 
-_CELLS = 2**20  # of one batch's curves
+_CELLS = 2**20  # the most numbers in one batch's curves, which bounds the memory in flight
+_FASTEST_GROWTH = 200  # of a batch's size, since a very short time says little about the next
+_POLL_SECONDS = 0.1  # between chances to write runs and to move the progress bar
 
 Receiver = Callable[[list[Block], float], None]
 """Takes finished runs, and the seconds that may pass before it is next called."""
@@ -20,7 +22,7 @@ Receiver = Callable[[list[Block], float], None]
 def run(
     task: Task, pieces: list[Piece], compiled: bool, workers: int | None, cluster: Any, receive: Receiver
 ) -> None:
-    """Compiled runs release the GIL, so they share threads. Others need processes."""
+    """Make the runs. Compiled ones release the GIL, so they share threads. Others need processes."""
     count = sum(len(piece.seeds) for piece in pieces)
     local = min(workers or pools.cores(), count)
     if not count or (cluster is None and local == 1):
@@ -40,14 +42,20 @@ def run(
         with pool as opened:
             return _share(opened, Queue(pieces, _CELLS // task.scoring.points), running, receive)
     except KeyboardInterrupt:
-        finished = [future for future in running if future.done() and not future.cancelled()]
-        receive([block for f in finished if not f.exception() for block in f.result()[0]], 0)
+        for future in running:
+            if future.done() and not future.cancelled() and not future.exception():
+                receive(future.result().blocks, 0.0)
         raise
 
 
 def _here(task: Task, pieces: list[Piece], receive: Receiver) -> None:
+    """Make the runs one after another, in this thread."""
     most = max(_CELLS // task.scoring.points, 1)
-    cut = [p._replace(seeds=p.seeds[i : i + most]) for p in pieces for i in range(0, len(p.seeds), most)]
+    cut = [
+        piece._replace(seeds=piece.seeds[first : first + most])
+        for piece in pieces
+        for first in range(0, len(piece.seeds), most)
+    ]
     began = time.perf_counter()
     for block in task.work(cut, math.inf):
         receive([block], time.perf_counter() - began)
@@ -62,7 +70,7 @@ class Queue:
         self.count = sum(len(piece.seeds) for piece in pieces)
 
     def take(self, count: float) -> list[Piece]:
-        """About so many runs. A setting is split only if need be, since each part needs a learner made."""
+        """Remove about `count` runs. A setting is split only if need be: each part needs a learner made."""
         batch: list[Piece] = []
         wanted = left = min(max(int(count), 1), self.most)
         while self.pieces and left > 0:
@@ -79,10 +87,11 @@ class Queue:
         return batch
 
     def put_back(self, batch: list[Piece], done: int) -> None:
-        """Return all but the first `done` runs."""
+        """Return a batch to the front of the queue, less its first `done` runs."""
         rest = []
         for piece in batch:
-            rest += [piece._replace(seeds=piece.seeds[done:])] * (done < len(piece.seeds))
+            if done < len(piece.seeds):
+                rest.append(piece._replace(seeds=piece.seeds[done:]))
             done = max(done - len(piece.seeds), 0)
         self.pieces.extendleft(reversed(rest))
         self.count += sum(len(piece.seeds) for piece in rest)
@@ -91,20 +100,21 @@ class Queue:
 def _share(
     pool: pools.Pool, queue: Queue, running: dict[Future[pools.Done], list[Piece]], receive: Receiver
 ) -> None:
+    """Keep the pool busy until the queue is empty. `running` holds the batches that are under way."""
     size = 1.0  # the runs that fill a batch's time, going by the latest
     while queue.count or running:
         slots = pool.slots()
         # A second batch waits for each worker, unless runs are so long that it might hold up the finish.
-        while queue.count and len(running) < slots * (2 if size > 1 or queue.count > 4 * slots else 1):
+        while queue.count and len(running) < (2 * slots if size > 1 or queue.count > 4 * slots else slots):
             # Batches shrink toward the end, so that the workers finish together.
             batch = queue.take(min(size, max(queue.count / (2 * slots), size / 32)))
             running[pool.submit(batch)] = batch
         finished: list[Block] = []
-        for future in wait(running, 0.1, FIRST_COMPLETED).done:
+        for future in wait(running, _POLL_SECONDS, FIRST_COMPLETED).done:
             blocks, seconds = future.result()
             count = sum(len(block.seeds) for block in blocks)
             queue.put_back(running.pop(future), count)
-            fitting = count * min(pool.seconds / max(seconds, 1e-9), 200)
+            fitting = count * min(pool.seconds / max(seconds, 1e-9), _FASTEST_GROWTH)
             size = fitting if seconds > pool.seconds else max(size, fitting)
             finished += blocks
         receive(finished, 0.0)

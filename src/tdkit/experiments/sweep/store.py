@@ -22,12 +22,20 @@ from tdkit.experiments.results.scoring import Block
 
 VERSION = 1
 HEADER = "sweep.json"
-_COLUMNS = "seed", "score", "diverged", "steps", "episodes"
-_HELD_BYTES = 2**23
+_COLUMNS = {
+    "seed": "seeds",
+    "score": "scores",
+    "diverged": "diverged",
+    "steps": "steps",
+    "episodes": "episodes",
+}
+"""A file's columns, each with the field of a `Block` that it holds."""
+_HELD_BYTES = 2**23  # of finished runs, beyond which they are written at once
+_BYTES_A_RUN = 100  # besides its curve
 
 
 def read_header(folder: Path) -> dict[str, Any] | None:
-    """None if the folder holds no sweep yet."""
+    """What a folder says about its sweep, or None if it holds no sweep yet."""
     path = folder / HEADER
     if not path.exists():
         if any(folder.glob("runs/*.parquet")):
@@ -48,6 +56,7 @@ def read_header(folder: Path) -> dict[str, Any] | None:
 
 
 def write_header(folder: Path, header: dict[str, Any]) -> None:
+    """Make the folder if need be, and replace its header atomically."""
     (folder / "runs").mkdir(parents=True, exist_ok=True)
     stored = {"version": VERSION, "sha256": _checksum(json.dumps(header).encode()), "sweep": header}
     with replacing(folder / HEADER) as scratch:
@@ -59,7 +68,7 @@ def _checksum(data: bytes) -> str:
 
 
 class Store:
-    """`keys` and `rows` name the settings, in the order of the blocks' numbers."""
+    """Reads and writes a folder's runs. A block's setting is its place in `keys` and in `rows`."""
 
     def __init__(self, folder: PathLike, keys: list[str], rows: list[dict[str, Any]]) -> None:
         self.folder, self.keys, self.rows = Path(folder, "runs"), keys, rows
@@ -85,16 +94,21 @@ class Store:
             query = "SELECT * EXCLUDE (setting) FROM read_parquet(?, hive_partitioning = false)"
             with _interruptible():
                 table = self._database.execute(query, [pattern]).fetchnumpy()
-            keys, runs = table.pop("key"), [_plain(table.pop(name)) for name in _COLUMNS]
+            keys = table.pop("key")
+            runs = {field: _plain(table.pop(column)) for column, field in _COLUMNS.items()}
             curves = np.column_stack([_plain(column) for column in table.values()])
+            whole = Block(setting=0, curves=curves, **runs)
             for start, stop in pairwise([0, *np.flatnonzero(keys[1:] != keys[:-1]) + 1, len(keys)]):
                 for number in numbers.get(keys[start], ()):
-                    yield Block(number, *(column[start:stop] for column in (*runs, curves)))  # type: ignore[arg-type]
+                    yield whole.select(slice(start, stop))._replace(setting=number)
 
     def keep(self, blocks: list[Block], ahead: float) -> None:
-        """Failed runs are not kept, so the next call tries them again. `ahead` is the time until the next."""
+        """Take finished runs, and write them if it is time. The next call is `ahead` seconds away.
+
+        Failed runs are not kept, so that resuming tries them again.
+        """
         self._held += [block for block in blocks if not block.error]
-        self._bytes += sum(block.curves.nbytes + 100 * len(block.seeds) for block in blocks)
+        self._bytes += sum(block.curves.nbytes + _BYTES_A_RUN * len(block.seeds) for block in blocks)
         now = time.monotonic()
         # Writing less often as time goes by keeps the files few, and puts at most 1% of the work at risk.
         interval = min(max(0.5, (now - self._began) / 100), 60)
@@ -102,6 +116,7 @@ class Store:
             self.flush()
 
     def flush(self) -> None:
+        """Write the runs that are being held."""
         if self._held:
             self._write(self._held)
             self._held, self._bytes, self._written = [], 0, time.monotonic()
@@ -109,11 +124,12 @@ class Store:
     def _write(self, blocks: list[Block]) -> None:
         import duckdb
 
-        *runs, curves = (np.concatenate([block[field] for block in blocks]) for field in range(1, 7))
+        curves = np.concatenate([block.curves for block in blocks])
         numbers = sorted({block.setting for block in blocks})
         places = np.searchsorted(numbers, [block.setting for block in blocks]) + 1
         table = {"place": np.repeat(places, [len(block.seeds) for block in blocks])}
-        table |= dict(zip(_COLUMNS, runs, strict=True))
+        for column, field in _COLUMNS.items():
+            table[column] = np.concatenate([getattr(block, field) for block in blocks])
         table |= {f"curve_{point}": column for point, column in enumerate(np.ascontiguousarray(curves.T))}
         names = {"keys": [self.keys[n] for n in numbers], "labels": [label(self.rows[n]) for n in numbers]}
         staged = self.folder / f".{secrets.token_hex(8)}.partial"
