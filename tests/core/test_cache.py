@@ -83,7 +83,7 @@ def test_a_read_only_install_caches_in_the_home_folder(package):
 def test_the_loop_counts_no_references_and_calls_nothing():
     from tdkit.core.compiler import lowering
 
-    driver = td.Sarsa("CliffWalking-v1")._driver
+    driver = td.Sarsa("CliffWalking-v1").feeder.driver
     arguments = driver.agent, driver.world, driver.journal, NoTruth(), 0, 0
     result = lowering.compile_entry(interact.function, tuple(map(functions.describe, arguments)))
     code = result.library.get_llvm_str()

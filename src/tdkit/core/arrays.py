@@ -30,3 +30,9 @@ def zeros(what: str, *shape: int, dtype: DTypeLike = np.float64) -> Array:
     size = math.prod(shape) * np.dtype(dtype).itemsize
     check_fits(f"{what}, of shape {shape},", size, "Use a smaller problem or fewer features.")
     return np.zeros(shape, dtype)
+
+
+def read_only(array: Array) -> Array:
+    """For a copy that is handed out: writing to it would look as if it changed the learner."""
+    array.flags.writeable = False
+    return array

@@ -1,12 +1,11 @@
 """Options are declared once, in the class body. Signatures, flags and saved files follow from that."""
 
-import copy
 import dataclasses
 import difflib
 import inspect
 from collections.abc import Callable
 from functools import partial
-from typing import Any, ClassVar, Self, dataclass_transform
+from typing import Any, ClassVar, dataclass_transform
 
 import numpy as np
 
@@ -14,27 +13,40 @@ from tdkit.core import checks
 
 Check = Callable[[str, Any], Any]
 
+_MISSPELT = 0.85
+"""An attribute's name this like an option's is taken for a slip. Users may attach any other."""
+
 
 @dataclasses.dataclass
 class Option:
+    """A declaration. On an instance it reads as the option's value."""
+
     default: Any
     help: str = ""
     check: Check | None = None
+    changeable: bool = False
     name: str = ""
 
     def __get__(self, instance: Any, owner: Any = None) -> Any:
         return self if instance is None else instance._option(self.name)
 
     def __set__(self, instance: Any, value: Any) -> None:
-        instance._change(self.name, value)
+        if not instance._can_change(self.name):
+            raise AttributeError(f"{self.name} cannot be changed once a learner is made. Make a new one.")
+        instance._change(self.name, self.checked(value))
 
     def checked(self, value: Any) -> Any:
         return value if self.check is None or value is self.default else self.check(self.name, value)
 
 
-def option(*, default: Any, help: str, check: Check | None = None) -> Any:
-    """`check(name, value)` returns the value in plain form, or raises. The default is not checked."""
-    return Option(default, help, check)
+def option(*, default: Any, help: str, check: Check | None = None, changeable: bool = False) -> Any:
+    """Declare an option, in the body of a learner's class.
+
+    Args:
+        check: `check(name, value)` returns the value in plain form, or raises. The default is not checked.
+        changeable: May it be assigned to, once the learner is made?
+    """
+    return Option(default, help, check, changeable)
 
 
 def single(name: str, value: Any) -> Any:
@@ -75,7 +87,8 @@ class Configured:
         cls.__signature__ = inspect.Signature([first, *keywords])  # type: ignore[attr-defined]
 
     def __init__(self, given: dict[str, Any]) -> None:
-        for name in given.keys() - self.declared.keys():
+        if unknown := given.keys() - self.declared.keys():
+            name = min(unknown)
             raise TypeError(
                 f"{type(self).__name__} has no option {name!r}.{checks.suggestion(name, self.declared)} "
                 f"Its options are {', '.join(self.declared)}."
@@ -85,13 +98,13 @@ class Configured:
             for name, declared in self.declared.items()
         }
 
-    def __copy__(self) -> Self:
-        return copy.deepcopy(self)  # two learners that shared their weights would corrupt each other
-
     def __setattr__(self, name: str, value: Any) -> None:
         if name[0] != "_" and not hasattr(type(self), name):
-            for close in difflib.get_close_matches(name, self.declared, 1, 0.85):
-                raise AttributeError(f"{type(self).__name__} has no option {name!r}. Did you mean {close!r}?")
+            close = difflib.get_close_matches(name, self.declared, n=1, cutoff=_MISSPELT)
+            if close:
+                raise AttributeError(
+                    f"{type(self).__name__} has no option {name!r}. Did you mean {close[0]!r}?"
+                )
         object.__setattr__(self, name, value)
 
     @property
@@ -102,8 +115,12 @@ class Configured:
     def _option(self, name: str) -> Any:
         return self._options[name]
 
+    def _can_change(self, name: str) -> bool:
+        return self.declared[name].changeable
+
     def _change(self, name: str, value: Any) -> None:
-        raise AttributeError(f"{name} cannot be changed once a learner is made. Make a new one.")
+        """Put a checked value into effect."""
+        raise NotImplementedError
 
     def _described(self, subject: str) -> str:
         changed = [

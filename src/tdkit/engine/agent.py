@@ -4,11 +4,14 @@ from typing import Any, Final
 
 from tdkit.core.arrays import Array, Bools
 from tdkit.core.compiler import Part, Scratch, kernel, rarely
+from tdkit.core.compiler.parts import walk
+from tdkit.core.compiler.state import get_state, state_fields
 from tdkit.core.errors import DivergenceError
 from tdkit.core.random import Random
 from tdkit.engine.clock import Clock
 from tdkit.engine.policies import Policy
 from tdkit.engine.rules.base import Moment, Rule
+from tdkit.engine.weights.base import Weights
 from tdkit.features.encoders import Encoder
 
 # What a step returns in place of an action.
@@ -21,7 +24,8 @@ ENVIRONMENT, CHOICES, RULE = range(3)
 """The random streams."""
 
 NO_LIMIT = 2**62
-_HUGE = 1e100  # an error this large is stopped before it can make the weights infinite
+LARGEST_ERROR = 1e100
+"""An error this large is stopped before it can make the weights infinite."""
 
 
 class Agent(Part):
@@ -30,8 +34,8 @@ class Agent(Part):
     unrolled = ("current", "upcoming", "current_mask", "mask")
     encoder: Final[Encoder]
     clock: Clock
-    choices: Random
-    chance: Random  # the rule's stream
+    choices: Random  # the random stream for choosing actions
+    chance: Random  # the rule's random stream, which it gets as `kit.chance`
     policy: Policy
     rule: Rule
     current: Array  # the present state's features
@@ -51,9 +55,11 @@ class Agent(Part):
     began_at: int = 0  # the clock's steps when the last episode closed
 
     def allowed(self) -> Bools:
+        """The next state's mask, or an empty one if it has none."""
         return self.mask[: len(self.mask) * self.masked]
 
     def present(self) -> Moment:
+        """The state that the agent is in, and the action that it has chosen there."""
         mask = self.current_mask[: len(self.current_mask) * self.current_masked]
         return Moment(self.encoder.recall(self.current), self.action, mask, self.ratio)
 
@@ -62,6 +68,7 @@ class Agent(Part):
         return Moment(x, action, mask, ratio)
 
     def hold(self, moment: Moment) -> int:
+        """Make this moment the present, and return its action."""
         self.encoder.keep(moment.x, self.current)
         self.action, self.ratio, self.current_masked = moment.action, moment.ratio, len(moment.mask) > 0
         for action in range(len(moment.mask)):
@@ -104,12 +111,12 @@ class Agent(Part):
 
     def absorb(self, now: Moment, reward: float, terminated: bool, truncated: bool, after: Moment) -> int:
         """Learn from one transition. Return 0, OVER or DIVERGED."""
-        self.rule.weights.witness(now.x, reward, terminated or truncated)
+        self.rule.weights.observe(now.x, reward, terminated or truncated)
         self.td_error = error = self.rule.update(now, reward, terminated, after)
         self.clock.steps += 1
-        if rarely(terminated) or rarely(truncated) or rarely(not abs(error) < _HUGE):
+        if rarely(terminated) or rarely(truncated) or rarely(not abs(error) < LARGEST_ERROR):
             status = self.close(terminated, after)
-            return status if abs(error) < _HUGE else DIVERGED
+            return status if abs(error) < LARGEST_ERROR else DIVERGED
         return 0
 
     def close(self, terminated: bool, last: Moment) -> int:
@@ -117,7 +124,7 @@ class Agent(Part):
         self.clock.episodes += self.clock.steps > self.began_at
         self.began_at = self.clock.steps
         self.action, self.terminated = OVER, terminated
-        return OVER if abs(errors) < _HUGE else DIVERGED
+        return OVER if abs(errors) < LARGEST_ERROR else DIVERGED
 
     @kernel
     def interrupt(self) -> int:
@@ -134,6 +141,19 @@ class Agent(Part):
                 "smaller lam, or features and rewards on a smaller scale. Off-policy learning with features "
                 "can diverge at any alpha: td.GradientTD does not."
             )
+
+    def take_over(self, old: "Agent") -> None:
+        """Carry on from an agent that differs in its kind of step size. Python only."""
+        state = get_state(old)
+        for path, part, field in state_fields(self):
+            if path in state:
+                setattr(part, field, state[path])
+        if type(self.rule.weights) is not type(old.rule.weights):
+            self.rule.weights.write(old.rule.weights.read())
+        if state.keys() != get_state(self).keys():  # some step sizes are kept inside the trace
+            for _, part in walk(self):
+                if isinstance(part, Weights):
+                    part.forget()
 
     def consistent(self) -> bool:
         return OVER <= self.action < len(self.mask) and self.encoder.holds(self.current)

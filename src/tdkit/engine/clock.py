@@ -45,4 +45,13 @@ def timed(name: str, setting: Any, clock: Clock, high: float = math.inf, above: 
     geometric = isinstance(setting, Exponential)
     slope = (math.log(end / start) if geometric else end - start) / length
     origin = clock.episodes if by_episodes else clock.steps
-    return Timed(clock, start, end, length, slope, by_episodes, geometric, origin)
+    return Timed(
+        clock,
+        start,
+        end,
+        length=length,
+        slope=slope,
+        by_episodes=by_episodes,
+        geometric=geometric,
+        origin=origin,
+    )

@@ -95,8 +95,13 @@ class Journal(Part):
 
     @classmethod
     def sized(cls, episodes: int, steps: int = 0) -> "Journal":
-        lengths, truncated = np.empty(episodes, np.int64), np.empty(episodes, bool)
-        return cls(np.empty(episodes), lengths, truncated, np.empty(episodes), np.empty(steps))
+        return cls(
+            returns=np.empty(episodes),
+            lengths=np.empty(episodes, np.int64),
+            truncated=np.empty(episodes, bool),
+            errors=np.empty(episodes),
+            td_errors=np.empty(steps),
+        )
 
     def note(self, agent: Agent, error: float) -> None:
         row = self.episodes

@@ -10,7 +10,7 @@ from tdkit.core.compiler import Part, Scratch, inline, kernel, rarely
 from tdkit.core.random import Random
 from tdkit.engine.clock import Timed
 
-_MANY = 32
+_MANY = 32  # actions, beyond which loops that vectorise beat one pass
 _ALL_BUT_SIGN = 2**63 - 1
 
 

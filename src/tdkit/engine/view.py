@@ -27,7 +27,9 @@ class View(Part):
 
     @classmethod
     def of(cls, encoder: Encoder, weights: Weights, columns: int) -> "View":
-        return cls(encoder, weights, encoder.rows(1)[0], np.zeros(columns), np.zeros(0, bool))
+        return cls(
+            encoder, weights, row=encoder.rows(1)[0], seen=np.zeros(columns), no_mask=np.zeros(0, bool)
+        )
 
     def values(self, observation: Any) -> Floats:
         return self.weights.values(self.encoder.encode(observation, self.row))[: len(self.seen)]
@@ -82,7 +84,7 @@ class Truth(NoTruth):
         exact = checks.numeric("truth", getattr(truth, "v", truth))
         states, columns, model = problem.observations.size, len(view.seen), problem.known_model()
         if exact.shape not in ((states,), (states, columns)):
-            wanted = f"({states},)" + f" or ({states}, {columns})" * (columns > 1)
+            wanted = f"({states},) or ({states}, {columns})" if columns > 1 else f"({states},)"
             raise ValueError(f"truth must have shape {wanted}, not {exact.shape}")
         counted = np.ones(states, bool) if model is None else model.reachable
         masks = np.ones((states, 0), bool) if model is None or model.masks is None else model.allowed
@@ -94,7 +96,13 @@ class Truth(NoTruth):
             checks.require("truth", exact, np.isfinite(exact) | ~counted, "finite")
         rows = np.flatnonzero(counted)
         count = masks[rows].sum() if exact.ndim == 2 else len(rows)
-        return cls(view, rows, exact.reshape(states, -1)[rows], masks[rows], max(count, 1))
+        return cls(
+            learned=view,
+            observations=rows,
+            exact=exact.reshape(states, -1)[rows],
+            masks=masks[rows],
+            count=max(count, 1),
+        )
 
     @kernel
     def error(self) -> float:

@@ -2,115 +2,42 @@
 
 import time
 from collections.abc import Callable
-from typing import Any, ClassVar
-from weakref import WeakValueDictionary
+from functools import cached_property, partial
 
 import numpy as np
+from numpy.typing import DTypeLike
 
-from tdkit.core.arrays import check_fits
-from tdkit.core.compiler.parts import describe
-from tdkit.core.origin import is_built_in
+from tdkit.core.arrays import Array, check_fits
 from tdkit.core.progress import Pace, Progress
-from tdkit.core.random import Random
 from tdkit.engine.agent import FAULTY, NO_LIMIT, OVER, Agent
-from tdkit.engine.loop import CheckedMasks, CheckedWorld, Journal, Masks, NoMasks, World, interact
+from tdkit.engine.loop import Journal, World, interact
 from tdkit.engine.view import NoTruth, Truth
-from tdkit.envs.problem import Problem
-from tdkit.envs.spaces import Finite, Opaque
 from tdkit.experience.history import History
 from tdkit.experience.stepper import Stepper
+from tdkit.experience.worlds import GymWorld
 
 NO_TRUTH = NoTruth()
 _EPISODES, _TD_ERRORS = 2**14, 2**17  # the sizes of the buffers
 ENDLESS = {True: 20_000_000, False: 1_000_000}  # steps in one episode, compiled or not
 
 
-class GymWorld:
-    """Any environment, through its own `reset` and `step`."""
-
-    _users: ClassVar["WeakValueDictionary[int, GymWorld]"] = WeakValueDictionary()
-
-    def __init__(self, problem: Problem, random: Random) -> None:
-        if problem.env is None or problem.actions is None:
-            raise ValueError(
-                "There is no environment to drive, only td.Spaces. Supply the experience with start and "
-                "step, or with replay."
-            )
-        self.env, self.random, self.masked = problem.env, random, problem.masked
-        self.decode, self.seeded = problem.actions.decode, False
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        self._users.setdefault(id(self.env.unwrapped), self)
-
-    def undisturbed(self) -> bool:
-        """Was this the last to reset the environment? Two learners may share one."""
-        return self._users.get(id(self.env.unwrapped)) is self
-
-    def reset(self, agent: Stepper) -> Any:
-        fresh = not (self.seeded and self.undisturbed())
-        observation, info = self.env.reset(seed=self.random.below(2**31) if fresh else None)
-        self._users[id(self.env.unwrapped)], self.seeded = self, True
-        agent.offered = info.get("action_mask") if self.masked else None
-        return observation
-
-    def step(self, action: int, agent: Stepper) -> tuple[Any, Any, Any, Any]:
-        observation, reward, terminated, truncated, info = self.env.step(self.decode(action))
-        if self.masked:
-            agent.offered = info.get("action_mask")
-        return observation, reward, terminated, truncated
-
-    @staticmethod
-    def sound(observation: Any, reward: Any, terminated: Any) -> bool:
-        return True  # the stepper checks, and can say what is wrong
-
-
-def make_world(problem: Problem, random: Random, compiled: bool, exploring_starts: bool) -> World | GymWorld:
-    """A twin if there is one and, as `compiled` says, the agent needs no Python at each step."""
-    twin, space = problem.twin() if compiled else None, problem.observations
-    if twin is None or isinstance(space, Opaque):
-        if exploring_starts and problem.env is not None:
-            raise ValueError(f"exploring_starts must set the state, which {problem.name} does not allow")
-        return GymWorld(problem, random)
-    masking = Masks() if problem.masked else NoMasks()
-    if is_built_in(type(twin)):
-        return World(twin, random, masking, exploring_starts)
-    first = problem.twin().reset(Random())  # type: ignore[union-attr]
-    if describe(first) != describe(space.blank()):
-        wanted = "an int" if isinstance(space, Finite) else "a flat float64 array"
-        raise TypeError(f"{type(twin).__name__} must give each observation as {wanted}, not {first!r}")
-    return CheckedWorld(
-        twin, random, CheckedMasks() if problem.masked else masking, exploring_starts, space.size
-    )
-
-
-def refuse_endless(problem: Problem, limit: int) -> None:
-    model = problem.known_model()
-    if limit == NO_LIMIT and model is not None and not model.episodic:
-        raise ValueError(
-            f"{problem.name} never ends, so it has no episodes. Use steps=, or max_episode_steps."
-        )
-
-
 class Driver:
-    """Keeps what one call can reuse from the last, so that many short calls are cheap too."""
+    """Runs `interact` in chunks. It keeps what one call can reuse from the last, so short calls are cheap."""
 
     def __init__(self, agent: Agent, world: World | GymWorld, stepper: Callable[[], Stepper]) -> None:
-        self.agent, self.world, self.stepper = agent, world, stepper
-        self.compiled = isinstance(world, World) and agent._layout.compilable
-        self.pace, self.journal = Pace(), Journal.sized(_EPISODES)
-        self._plain = self._runner(NO_TRUTH)
+        self.agent, self.world, self._stepper = agent, world, stepper
+        self.compiled = isinstance(world, World) and agent.is_compilable()
+        self.journal, self._pace = Journal.sized(_EPISODES), Pace()
 
-    def _runner(self, truth: NoTruth) -> Callable[[int, int], int]:
+    @cached_property
+    def _interact(self) -> Callable[[int, int], int]:
+        return self._bind(NO_TRUTH)
+
+    def _bind(self, truth: NoTruth) -> Callable[[int, int], int]:
+        """`interact`, lacking only its budgets of steps and episodes."""
         if isinstance(self.world, World):
-            if truth is NO_TRUTH:  # compiled only if it is used
-                return self._bind_plain
             return interact.bind(self.agent, self.world, self.journal, truth, like=(0, 0))
-        return lambda *budgets: interact.function(self.stepper(), self.world, self.journal, truth, *budgets)
-
-    def _bind_plain(self, steps: int, episodes: int) -> int:
-        self._plain = interact.bind(self.agent, self.world, self.journal, NO_TRUTH, like=(0, 0))  # type: ignore[arg-type]
-        return self._plain(steps, episodes)
+        return partial(interact.function, self._stepper(), self.world, self.journal, truth)
 
     def run(
         self,
@@ -121,47 +48,68 @@ class Driver:
         refresh: Callable[[], None] | None,
         bar: Progress,
     ) -> History:
-        """`refresh` brings the weights that `truth` reads up to date, for rules that leave that to Python."""
-        agent, journal, clock, pace = self.agent, self.journal, self.agent.clock, self.pace
-        if truth is not None:  # each episode's end then costs a pass over the states
-            pace = Pace()
-        if record:
-            check_fits(f"Recording {steps} TD errors", 16 * (steps or 0), "Record a shorter call.")
-        if record != bool(len(journal.td_errors)):
-            journal.td_errors = np.empty(_TD_ERRORS * record)
-        run = None if truth is None else self._runner(truth)
+        """Learn for this many episodes, or steps.
+
+        Args:
+            truth: Measures the error after each episode.
+            record: Keep each step's TD error.
+            refresh: Brings the weights that `truth` reads up to date, for rules that leave that to Python.
+        """
+        journal, clock = self.journal, self.agent.clock
+        self._make_room_for_td_errors(record, steps)
+        pace = self._pace if truth is None else Pace()  # with a truth, each episode's end costs far more
+        run_chunk = self._interact if truth is None else self._bind(truth)
+        most_steps = _TD_ERRORS if record else NO_LIMIT
         most_episodes = 1 if truth and refresh else _EPISODES
-        buffers = [journal.returns, journal.lengths, journal.truncated, *([journal.errors] if truth else [])]
-        pieces, td_errors = [[buffer[:0] for buffer in buffers]], [np.zeros(0)]
-        steps_left, episodes_left = (NO_LIMIT if budget is None else budget for budget in (steps, episodes))
-        finished, taken = 0, 0
-        while taken < steps_left and finished < episodes_left:
-            journal.episodes, before, began = 0, clock.steps, time.perf_counter()
-            size = min(pace.size, steps_left - taken, _TD_ERRORS if record else NO_LIMIT)
-            status = (run or self._plain)(size, min(most_episodes, episodes_left - finished))
-            count, done = journal.episodes, clock.steps - before
-            pace.took(done, time.perf_counter() - began)
-            finished, taken = finished + count, taken + done
+        step_goal = NO_LIMIT if steps is None else steps
+        episode_goal = NO_LIMIT if episodes is None else episodes
+        returns, lengths, truncated, errors, td_errors = [], [], [], [], []
+        taken = finished = 0
+        while taken < step_goal and finished < episode_goal:
+            journal.episodes = 0
+            before, began = clock.steps, time.perf_counter()
+            status = run_chunk(
+                min(pace.size, most_steps, step_goal - taken), min(most_episodes, episode_goal - finished)
+            )
+            new_steps, new_episodes = clock.steps - before, journal.episodes
+            pace.took(new_steps, time.perf_counter() - began)
+            taken += new_steps
+            finished += new_episodes
             if status:
                 self.respond(status)
-            if count:
+            if new_episodes:
+                returns.append(journal.returns[:new_episodes].copy())
+                lengths.append(journal.lengths[:new_episodes].copy())
+                truncated.append(journal.truncated[:new_episodes].copy())
                 if truth and refresh:
                     refresh()
-                    journal.errors[0] = truth.error()
-                pieces.append([buffer[:count].copy() for buffer in buffers])
-            elif episodes and agent.limit == NO_LIMIT and agent.episode_length > ENDLESS[self.compiled]:
-                self.give_up()
+                    errors.append(np.array([truth.error()]))
+                elif truth:
+                    errors.append(journal.errors[:new_episodes].copy())
+            elif episodes:
+                self.give_up_if_endless()
             if record:
-                td_errors.append(journal.td_errors[:done].copy())
+                td_errors.append(journal.td_errors[:new_steps].copy())
             bar.update(taken if episodes is None else finished)
-        columns = pieces[1] if len(pieces) == 2 else list(map(np.concatenate, zip(*pieces, strict=True)))
-        returns, lengths, truncated, *errors = columns
-        recorded = np.concatenate(td_errors) if record else None
         return History(
-            returns, lengths, truncated, taken, self.compiled, errors[0] if errors else None, recorded
+            returns=_joined(returns, float),
+            lengths=_joined(lengths, np.int64),
+            truncated=_joined(truncated, bool),
+            steps=taken,
+            compiled=self.compiled,
+            errors=_joined(errors, float) if truth else None,
+            td_errors=_joined(td_errors, float) if record else None,
         )
 
+    def _make_room_for_td_errors(self, record: bool, steps: int | None) -> None:
+        if record:
+            check_fits(f"Recording {steps} TD errors", 16 * (steps or 0), "Record a shorter call.")
+        size = _TD_ERRORS if record else 0
+        if len(self.journal.td_errors) != size:
+            self.journal.td_errors = np.empty(size)
+
     def respond(self, status: int) -> None:
+        """Act on the reason that `interact` gave for stopping early."""
         if status == FAULTY:
             self.agent.interrupt()
             raise ValueError(
@@ -171,11 +119,18 @@ class Driver:
             )
         self.agent.respond(status)
 
-    def give_up(self) -> None:
-        if self.agent.action != OVER:
-            length = self.agent.episode_length
-            self.agent.respond(self.agent.interrupt())
+    def give_up_if_endless(self) -> None:
+        """A budget of episodes would never be spent if the policy loops, and there is no time limit."""
+        agent, length = self.agent, self.agent.episode_length
+        if agent.limit == NO_LIMIT and length > ENDLESS[self.compiled] and agent.action != OVER:
+            agent.respond(agent.interrupt())
             raise ValueError(
                 f"An episode has not ended after {length:,} steps, and may never. What was learned is kept. "
                 "Set max_episode_steps, or use steps=."
             )
+
+
+def _joined(pieces: list[Array], dtype: DTypeLike) -> Array:
+    if len(pieces) == 1:
+        return pieces[0]
+    return np.concatenate(pieces) if pieces else np.zeros(0, dtype)

@@ -16,15 +16,22 @@ from tdkit.envs import policy_tables
 from tdkit.envs.masks import NO_MASK, read_mask
 from tdkit.envs.problem import Problem
 from tdkit.envs.spaces import Finite
+from tdkit.experience.log import Log, known_masks
+from tdkit.experience.stepper import AskPolicies
+from tdkit.experience.transitions import Transitions
 from tdkit.features.base import Reader
 
 TABLE_LIMIT = 2**24
-"""Entries up to which a function or an agent is turned into a table."""
+"""Entries up to which an agent's policy is turned into a table."""
+_FUNCTION_LIMIT = 2**20
+"""The same for a function, which is slower to ask."""
 
 _row = variants(lambda observation, table: table[min(observation, len(table) - 1)], lambda _, table: table[0])
 
 
-class Source(Part):
+class PolicySource(Part):
+    """Where compiled code gets a given policy's probabilities from."""
+
     def chances(self, observation: Any, mask: Bools) -> Floats:
         raise NotImplementedError
 
@@ -35,7 +42,7 @@ class Source(Part):
         return action, chances[action]
 
 
-class Tabled(Source):
+class PolicyTable(PolicySource):
     """Probabilities for each state, or one row for all, which Python may rewrite."""
 
     unrolled = ("table", "kept")
@@ -55,7 +62,7 @@ class Tabled(Source):
         return self.kept
 
 
-class Derived(Source):
+class LearnedPolicy(PolicySource):
     """An agent's policy: the first of its best actions, or the exploring one."""
 
     learned: Final[View]
@@ -76,15 +83,15 @@ class Derived(Source):
         self.chances(observation, mask)
 
 
-class Snapshot:
+class PolicySnapshot:
     """An agent's policy as it was: a function from an observation to each action's probability."""
 
-    def __init__(self, source: Derived, reader: Reader, problem: Problem) -> None:
+    def __init__(self, source: LearnedPolicy, reader: Reader, problem: Problem) -> None:
         self.source, self.reader = source, reader
         self.spaces = problem.observations.space, problem.action_space
         self.compiled = reader is problem.observations
 
-    def frozen(self) -> "Snapshot":
+    def frozen(self) -> "PolicySnapshot":
         frozen = copy.copy(self)
         frozen.source = copy.deepcopy(self.source)
         return frozen
@@ -96,9 +103,11 @@ class Snapshot:
         return chances.copy()
 
 
-class Followed(Policy):
-    target: Final[Source]
-    behavior: Final[Source]
+class Following(Policy):
+    """Acts by `behavior`, and gives each action's importance ratio for `target`."""
+
+    target: Final[PolicySource]
+    behavior: Final[PolicySource]
     off_policy: Final[bool]
 
     def choose(self, rule: Any, observation: Any, x: Any, mask: Bools, random: Random) -> tuple[int, float]:
@@ -106,7 +115,7 @@ class Followed(Policy):
         return action, self.target.chances(observation, mask)[action] / chance if self.off_policy else 1.0
 
 
-class Given:
+class GivenPolicy:
     """One policy as the user gave it: a table if it can be one, and otherwise a function."""
 
     def __init__(self, name: str, policy: Any, problem: Problem, reads_states: bool) -> None:
@@ -123,27 +132,30 @@ class Given:
             model = problem.known_model()
             unused = None if model is None else ~model.reachable
             self.table = policy_tables.policy_table(policy, self.states, self.actions, None, name, unused)
-        elif isinstance(policy, Snapshot):
+        elif isinstance(policy, PolicySnapshot):
             shapes = [(space.shape, getattr(space, "n", 0)) for space in policy.spaces]
             if shapes != [(s.shape, getattr(s, "n", 0)) for s in (self.states.space, self.actions.space)]:
                 raise ValueError(f"{name} comes from an agent with other spaces: {policy.spaces}")
             self.function = policy
-        elif isinstance(self.states, Finite) and self.states.size * count <= TABLE_LIMIT // 16:
+        elif isinstance(self.states, Finite) and self.states.size * count <= _FUNCTION_LIMIT:
             self.table = policy_tables.policy_table(policy, self.states, self.actions, None, name)
         else:
             self.function = policy
-        native = isinstance(policy, Snapshot) and policy.compiled and policy.spaces[0] == self.states.space
-        self.compiled = (self.function is None and len(self.table) == 1) or (
-            reads_states and (self.function is None or native)
-        )
+        # Compiled code can look a policy up only if it is given the state itself, as `reads_states` says.
+        if self.function is None:
+            self.compiled = reads_states or len(self.table) == 1
+        elif isinstance(policy, PolicySnapshot):
+            self.compiled = reads_states and policy.compiled and policy.spaces[0] == self.states.space
+        else:
+            self.compiled = False
 
-    def source(self, compiled: bool) -> Source:
-        if compiled and isinstance(self.function, Snapshot):
+    def source(self, compiled: bool) -> PolicySource:
+        if compiled and isinstance(self.function, PolicySnapshot):
             return self.function.source
-        return Tabled(self.table if compiled else self.table[:1].copy(), np.zeros(self.table.shape[1]))
+        return PolicyTable(self.table if compiled else self.table[:1].copy(), np.zeros(self.table.shape[1]))
 
     def row(self, observation: Any, mask: Any = None) -> Floats:
-        if isinstance(self.function, Snapshot):
+        if isinstance(self.function, PolicySnapshot):
             return self.function(observation, mask)
         if self.function is not None:
             assert self.actions is not None
@@ -165,25 +177,46 @@ class Given:
         return table if masks is None else policy_tables.restrict(table, masks)
 
 
-class Following:
+class GivenPolicies:
     """A target policy and the behaviour that produces the experience."""
 
     def __init__(self, policy: Any, behavior: Any, problem: Problem, reader: Reader) -> None:
         self.off_policy = behavior is not None
         reads_states = reader is problem.observations
-        self.target = Given("policy", policy, problem, reads_states)
-        self.behavior = Given("behavior", behavior, problem, reads_states) if self.off_policy else self.target
+        self.target = GivenPolicy("policy", policy, problem, reads_states)
+        self.behavior = (
+            GivenPolicy("behavior", behavior, problem, reads_states) if self.off_policy else self.target
+        )
         self.compiled = self.target.compiled and self.behavior.compiled
         target = self.target.source(self.compiled)
         acting = self.behavior.source(self.compiled) if self.off_policy else target
-        self.part = Followed(target, acting, self.off_policy)
+        self.part = Following(target, acting, self.off_policy)
         if self.off_policy and self.compiled:
             self._check_all(problem)
 
     @property
-    def ask(self) -> Callable[[Any, Any], None] | None:
+    def ask(self) -> AskPolicies | None:
         """What Python must call with each observation and its mask, if anything."""
         return None if self.compiled else self._ask
+
+    def ratios(self, log: Log, given: Transitions) -> Floats:
+        """The importance ratio of each logged action."""
+        masks, rows = known_masks(log, "Off-policy learning"), len(log.rewards)
+        shape, taken = (rows, self.target.table.shape[1]), (np.arange(rows), log.actions)
+        target = np.broadcast_to(self.target.rows(given.observations, masks), shape)
+        if given.behavior_probs is None:
+            name, acting = "behavior", np.broadcast_to(self.behavior.rows(given.observations, masks), shape)
+        else:
+            name, acting = "behavior_probs", given.behavior_probs
+            if np.ndim(acting) == 2:
+                acting = checks.shaped(name, checks.probabilities(name, acting), shape)
+        if np.ndim(acting) == 2:
+            check_covered(target, acting, "in row {}".format)
+            acting = acting[taken]
+        chances = checks.shaped(name, checks.finite(name, acting), (rows,))
+        possible = (chances > 0) & (chances <= 1)
+        checks.require(name, chances, possible, "above 0, and at most 1, for each action taken")
+        return np.asarray(target[taken] / chances)
 
     def _ask(self, observation: Any, mask: Any) -> None:
         target = self.target.row(observation, mask)
@@ -191,12 +224,12 @@ class Following:
         if self.off_policy:
             check_covered(target[None], acting[None], lambda _: f"at {checks.show.repr(observation)}")
         for source, row in ((self.part.target, target), (self.part.behavior, acting)):
-            assert isinstance(source, Tabled)
+            assert isinstance(source, PolicyTable)
             source.table[0] = row
 
     def _check_all(self, problem: Problem) -> None:
         target, acting, model = self.target.table, self.behavior.table, problem.known_model()
-        if isinstance(self.part.behavior, Derived):
+        if isinstance(self.part.behavior, LearnedPolicy):
             if not (self.part.behavior.explore and self.part.behavior.exploring.amount.now() > 0):
                 raise ValueError(
                     "behavior is greedy, so it may never take an action that policy takes. "
@@ -210,6 +243,7 @@ class Following:
 
 
 def check_covered(target: Array, acting: Array, place: Callable[[int], str]) -> None:
+    """Refuse a behaviour that never takes an action of the target's. `place` puts a row into words."""
     if (uncovered := (target > 0) & (acting == 0)).any():
         row, action = np.argwhere(uncovered)[0]
         raise ValueError(

@@ -1,20 +1,15 @@
-"""`replay`: logged transitions, checked and then passed through the agent."""
+"""A log as compiled code reads it, and the loop that passes its rows through the agent."""
 
 import time
-from typing import Any, Final
+from typing import Final
 
 import numpy as np
 
-from tdkit.core import checks
 from tdkit.core.arrays import Array, Bools, Floats, Ints
 from tdkit.core.compiler import Part, kernel, variants
 from tdkit.core.progress import Pace
 from tdkit.engine.agent import OVER, WAITING, Agent
 from tdkit.engine.rules.base import Moment
-from tdkit.envs.policy_tables import numbered
-from tdkit.envs.problem import Problem
-from tdkit.envs.spaces import Vector
-from tdkit.features.base import Reader
 
 UNKNOWN = -1
 """In `next_actions`, an action that was never chosen."""
@@ -99,88 +94,8 @@ def _differ(first: Array, second: Array) -> bool:
 differ = variants(lambda first, second: first != second, _differ)
 
 
-def read_log(given: dict[str, Any], problem: Problem, reader: Reader, check: bool = True) -> Log:
-    """Without `check`, vectors are not searched for NaN: that pass would take as long as learning does."""
-    rewards = checks.finite("rewards", given["rewards"])
-    if rewards.ndim != 1:
-        raise ValueError(f"rewards must have one number for each row, not shape {rewards.shape}")
-    rows, count = len(rewards), problem.actions.size if problem.actions else 1
-    terminated = checks.shaped("terminated", checks.flags("terminated", given["terminated"]), (rows,))
-    truncated = np.zeros(rows, bool) if given["truncated"] is None else given["truncated"]
-    truncated = checks.shaped("truncated", checks.flags("truncated", truncated), (rows,))
-
-    def states(name: str, column: Any, unused: Bools | None) -> Array:
-        if check or not isinstance(reader, Vector):
-            return _counted(name, reader.encode_many(column, name, unused), rows)
-        read = _counted(name, reader.encode_many(column, name, unused, check=False), rows)
-        # The last row may wait for the next call, so no TD error would tell of it.
-        return read if np.isfinite(read[-1]).all() else reader.encode_many(column, name, unused)
-
-    def choices(name: str, unused: Bools | None) -> Ints:
-        """Where a row is `unused`, anything but an action is UNKNOWN."""
-        column, space = given[name], problem.actions
-        if column is None or space is None:
-            return np.zeros(0, np.int64)
-        if unused is not None and _loose(column, rows):
-            absent = unused & [action is None for action in column]
-            read = space.encode_many(_filled(column, absent, [space.decode(0)] * rows), name, unused, UNKNOWN)
-            return np.where(absent, UNKNOWN, read)
-        if isinstance(column, np.ndarray) and column.ndim == 1 and column.dtype != object:
-            space = numbered(space)
-        return _counted(name, space.encode_many(column, name, unused, UNKNOWN), rows)
-
-    def masks(name: str, read: Array, unused: Bools) -> Bools:
-        column, model = given[name], problem.known_model()
-        if column is None or not rows:
-            known = model is not None and model.masks is not None and reader is problem.observations
-            return model.allowed[read] if model and known else np.zeros((rows, 0), bool)
-        column = _filled(column, unused, [[1] * count] * rows) if _loose(column, rows) else column
-        allowed = checks.shaped(name, checks.numeric(name, column, None), (rows, count))
-        allowed = checks.flags(name, np.where(unused[:, None], True, allowed))
-        if not (some := allowed.any(axis=1)).all():
-            raise ValueError(f"{name}[{some.argmin()}] allows no action")
-        return allowed
-
-    observations, following = states("observations", given["observations"], None), given["next_observations"]
-    if (
-        _loose(following, rows)
-        and not hasattr(given["observations"], "columns")
-        and not isinstance(given["observations"], dict)
-    ):
-        following = _filled(following, terminated, given["observations"])
-    following = states("next_observations", following, terminated)
-    actions, next_actions = choices("actions", None), choices("next_actions", terminated | truncated)
-    return Log(
-        observations,
-        actions,
-        rewards,
-        following,
-        terminated,
-        truncated,
-        next_actions,
-        masks("masks", observations, np.zeros(rows, bool)),
-        masks("next_masks", following, terminated),
-        np.zeros(0),
-    )
-
-
 def known_masks(log: Log, user: str) -> Bools | None:
     """The masks under which the log's actions were chosen, if there were any."""
     if log.next_masks.size and not log.masks.size:
         raise ValueError(f"{user} depends on which actions were allowed: pass masks= as well as next_masks=")
     return log.masks if log.masks.size else None
-
-
-def _loose(column: Any, rows: int) -> bool:
-    """Is it a column of Python objects, one for each row, which may hold None where nothing is needed?"""
-    return (isinstance(column, list | tuple) or getattr(column, "dtype", 0) == "O") and len(column) == rows
-
-
-def _filled(column: Any, unused: Bools, fillers: Any) -> list[Any]:
-    return [filler if skip else item for item, skip, filler in zip(column, unused, fillers, strict=True)]
-
-
-def _counted(name: str, column: Array, rows: int) -> Array:
-    if len(column) != rows:
-        raise ValueError(f"{name} has {len(column):,} rows, but rewards has {rows:,}")
-    return column

@@ -12,6 +12,8 @@ from tdkit.features.base import Reader
 
 
 class Replayer:
+    """Holds back a log's last row, if the rule needs its next action, until the next log brings that."""
+
     def __init__(self) -> None:
         self.pace = Pace()
         self.waiting: dict[str, Array] | None = None  # a last row whose next action is not known yet
@@ -20,14 +22,14 @@ class Replayer:
         """A rule that takes its next action from the next row needs the rows to follow one another."""
         if self.waiting is not None and differ(self.waiting["next_observations"][0], log.observations[0]):
             raise _gap("The last call's last row", "this call's first")
-        if _infers(agent, log) and (row := log.first_gap()) >= 0:
+        if _takes_action_from_next_row(agent, log) and (row := log.first_gap()) >= 0:
             raise _gap(f"Row {row:,}", f"row {row + 1:,}")
 
     def feed(self, agent: Agent, log: Log) -> Floats:
         self.release(agent, next_actions=log.actions[:1])
         rows = len(log.rewards)
-        waits = _infers(agent, log) and not log.ended(rows - 1)
-        td_errors = log.run(agent, rows - waits, self.pace)
+        waits = _takes_action_from_next_row(agent, log) and not log.ended(rows - 1)
+        td_errors = log.run(agent, rows - 1 if waits else rows, self.pace)
         if waits:
             self.waiting = log.columns(slice(-1, None))
         return td_errors
@@ -57,7 +59,7 @@ def checked_row(saved: dict[str, Array], reader: Reader, actions: int) -> dict[s
     return saved
 
 
-def _infers(agent: Agent, log: Log) -> bool:
+def _takes_action_from_next_row(agent: Agent, log: Log) -> bool:
     return agent.rule.chooses_first() and not len(log.next_actions)
 
 

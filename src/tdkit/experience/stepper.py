@@ -12,30 +12,34 @@ from tdkit.engine.agent import Agent
 from tdkit.envs.masks import missing_mask, read_mask
 from tdkit.features.base import Reader
 
+AskPolicies = Callable[[Any, Any], None]
+"""Called with each observation and its mask, to look up given policies that compiled code cannot."""
+
+_NUMBERS = frozenset({float, int, np.float64, np.float32, np.int64})
+
 
 class Stepper:
-    """Stands in for the agent. Put the observation's mask, or None, in `offered` before each call."""
+    """Stands in for the agent. Put the observation's mask, or None, in `offered_mask` before each call."""
 
-    def __init__(
-        self, agent: Agent, reader: Reader, ask: Callable[[Any, Any], None] | None, masked: bool
-    ) -> None:
-        self.agent, self.offered = agent, None
+    def __init__(self, agent: Agent, reader: Reader, ask: AskPolicies | None, masked: bool) -> None:
+        self.agent, self.offered_mask = agent, None
         self._encode, self._ask, self._required = reader.encode, ask, masked
-        self._masked, self._blank = agent.masked, reader.blank()
+        self._blank = reader.blank()
+        self._masked = agent.masked  # a copy, as reading a part's field would slow every step
         self._begin: Callable[..., int] = Agent.begin.bind(agent, like=(self._blank,))
         self._advance: Callable[..., int] = Agent.advance.bind(agent, like=(0.0, self._blank, False, False))
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self.agent, name)
 
-    def begin(self, observation: Any, first: Callable[[], None] | None = None) -> int:
-        """`first` is called once the arguments are known to be good."""
+    def begin(self, observation: Any, once_checked: Callable[[], None] | None = None) -> int:
+        """Start an episode. `once_checked` is called first, when the arguments are known to be good."""
         read, mask = self._encode(observation), self._mask()
         if self._ask:
             self._ask(observation, mask)
-        if first:
-            first()
-        self._obey(mask, True)
+        if once_checked:
+            once_checked()
+        self._obey(mask, new_episode=True)
         return self._begin(read)
 
     def advance(self, reward: Any, observation: Any, terminated: Any, truncated: Any) -> int:
@@ -47,29 +51,26 @@ class Stepper:
             read = self._blank
         else:
             read = self._encode(observation)
-            mask = None if self.offered is None and not self._required else self._mask()
+            mask = None if self.offered_mask is None and not self._required else self._mask()
             if self._ask:
                 self._ask(observation, mask)
             if mask is not None or self._masked:
-                self._obey(mask, False)
+                self._obey(mask)
         return self._advance(reward, read, terminated, truncated)
 
     def _mask(self) -> Bools | None:
-        if self.offered is None and self._required:
+        if self.offered_mask is None and self._required:
             raise missing_mask("info['action_mask'], or mask=, with every observation")
-        return None if self.offered is None else read_mask(self.offered, len(self.agent.mask))
+        return None if self.offered_mask is None else read_mask(self.offered_mask, len(self.agent.mask))
 
-    def _obey(self, mask: Bools | None, fresh: bool) -> None:
+    def _obey(self, mask: Bools | None, new_episode: bool = False) -> None:
         if mask is not None:
             self.agent.mask[:] = mask
-        if fresh or self._masked != (mask is not None):
+        if new_episode or self._masked != (mask is not None):
             self.agent.masked = self._masked = mask is not None
-
-
-_NUMBERS = frozenset({float, int, np.float64, np.float32, np.int64})
 
 
 def _reward(reward: Any) -> float:
     if isinstance(reward, np.ndarray | np.bool_ | bool) and np.size(reward) == 1:
-        reward = np.asarray(reward).item() + 0
+        reward = np.asarray(reward).item() + 0  # True counts as 1
     return checks.number("reward", reward)

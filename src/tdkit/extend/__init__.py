@@ -4,7 +4,7 @@ from tdkit.core.compiler import Part, Scratch, inline
 from tdkit.core.options import option
 from tdkit.core.random import Random
 from tdkit.engine.policies import highest
-from tdkit.engine.rules.base import Moment, Rule
+from tdkit.engine.rules.base import Moment, Rule, Wrapper
 from tdkit.engine.rules.bootstrapping import Target
 from tdkit.engine.step_sizes import StepSize
 from tdkit.engine.weights.base import Weights
@@ -32,6 +32,7 @@ __all__ = [
     "Twin",
     "TwinEnv",
     "Weights",
+    "Wrapper",
     "highest",
     "inline",
     "option",

@@ -6,49 +6,44 @@ import numpy as np
 
 from tdkit.core.arrays import Floats
 from tdkit.core.progress import Pace
-from tdkit.engine.agent import NO_LIMIT
+from tdkit.engine.agent import Agent
 from tdkit.engine.weights.deferred import Batched
 from tdkit.experience.log import Log
-from tdkit.learners.prediction import Prediction
+
+_ROUNDING = 1e-14
+"""Relative to the increments from weights of zero, what rounding alone can leave."""
+_SETTLED = 1e-6
+"""The share of the first increments that may be left. Where there is no limit, far more is."""
 
 
-class BatchPrediction(Prediction):
-    """For rules whose increments are affine in the weights.
+def batch_limit(agent: Agent, log: Log, start: Floats) -> tuple[Floats, Floats]:
+    """The weights that batch training reaches from `start`, and the log's TD errors there.
 
-    Repeating with a small α creeps toward the weights at which the sum is zero. GMRES reaches the same point,
+    The agent must have `Batched` weights, and a rule whose increments are affine in them. Repeating with a
+    small α creeps toward the weights at which the increments sum to zero. GMRES reaches the same point,
     through the same passes, in at most one pass for each feature.
     """
+    from scipy.sparse.linalg import LinearOperator, gmres
 
-    def _converge(self, log: Log) -> Floats:
-        from scipy.sparse.linalg import LinearOperator, gmres
+    weights, pace, rows, size = agent.rule.weights, Pace(), len(log.rewards), len(start)
+    assert isinstance(weights, Batched)
+    log = log.replace(truncated=log.truncated | (np.arange(rows) == rows - 1))
+    without_rewards = log.replace(rewards=np.zeros(rows))
 
-        agent, pace, rows = (
-            self._assemble(self._make_kit(self._options, batch=True)),
-            Pace(),
-            len(log.rewards),
+    def increments(over: Log, at: Any) -> tuple[Floats, Floats]:
+        weights.write(at.reshape(-1, 1))
+        weights.pending.write(0.0)
+        td_errors = over.run(agent, rows, pace)
+        return weights.pending.read()[:, 0], td_errors
+
+    first, _ = increments(log, start)
+    floor = _ROUNDING * float(np.linalg.norm(increments(log, np.zeros(size))[0]))
+    operator = LinearOperator((size, size), lambda at: -increments(without_rewards, at)[0], dtype=float)
+    change, _ = gmres(operator, first, rtol=1e-13, atol=floor, restart=min(size, 1000), maxiter=10)
+    left, td_errors = increments(log, start + change)
+    if not np.linalg.norm(left) <= _SETTLED * np.linalg.norm(first) + floor / _SETTLED:
+        raise ValueError(
+            "Batch training has no limit on this log: with gamma=1, some states never lead to an end. "
+            "Use a gamma below 1. The weights are unchanged."
         )
-        weights = agent.rule.weights
-        assert isinstance(weights, Batched)
-        log = log.replace(truncated=log.truncated | (np.arange(rows) == rows - 1))
-        unpaid = log.replace(rewards=np.zeros(rows))
-
-        def increments(of: Log, at: Any) -> tuple[Floats, Floats]:
-            weights.write(at.reshape(-1, 1))
-            weights.pending.write(0.0)
-            td_errors = of.run(agent, rows, pace)
-            return weights.pending.read()[:, 0], td_errors
-
-        start = self.weights
-        wanted, size = increments(log, start)[0], len(start)
-        floor = 1e-14 * float(np.linalg.norm(increments(log, 0 * start)[0]))
-        operator = LinearOperator((size, size), lambda at: -increments(unpaid, at)[0], dtype=float)
-        change, _ = gmres(operator, wanted, rtol=1e-13, atol=floor, restart=min(size, 1000), maxiter=10)
-        left, td_errors = increments(log, start + change)
-        if not np.linalg.norm(left) <= 1e-6 * np.linalg.norm(wanted) + 1e6 * floor:
-            raise ValueError(
-                "Batch training has no limit on this log: with gamma=1, some states never lead to an end. "
-                "Use a gamma below 1. The weights are unchanged."
-            )
-        self._switch(None, NO_LIMIT)
-        self.weights = start + change
-        return td_errors
+    return start + change, td_errors

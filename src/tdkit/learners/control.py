@@ -5,29 +5,31 @@ from typing import Any
 import numpy as np
 
 from tdkit.core import checks
-from tdkit.core.arrays import Bools, Floats
+from tdkit.core.arrays import Bools, Floats, read_only
 from tdkit.core.options import option
 from tdkit.engine.policies import EpsilonGreedy, Exploring, Softmax
-from tdkit.envs.masks import NO_MASK, missing_mask, read_mask
+from tdkit.envs.masks import NO_MASK, mask_at, model_masks, table_masks
 from tdkit.envs.problem import Problem
 from tdkit.envs.spaces import Finite
-from tdkit.experience.given_policies import TABLE_LIMIT, Derived, Snapshot
+from tdkit.experience.given_policies import TABLE_LIMIT, LearnedPolicy, PolicySnapshot
 from tdkit.experience.history import History
 from tdkit.experience.log import Log
+from tdkit.experience.transitions import Transitions
 from tdkit.learners.kit import Kit
+from tdkit.learners.learner import Learner
 from tdkit.learners.prediction import Player
-from tdkit.learners.reading import Readable, read_only
 
 
-class Acting(Readable):
+class Acting(Learner):
     """Learns a number for each action, and takes the action whose number is highest, or explores."""
 
     def act(self, observation: Any, mask: Any = None) -> Any:
         """The first of the best allowed actions. Repeatable, and changes nothing."""
         read = self._kit.reader.encode(observation)
         if mask is None and not self.problem.masked:
-            return self._decode(self._best(read)[0])
-        return self._decode(self._look(read, self._allowed(read, mask)))
+            return self._decode(self._readout.best(read)[0])
+        allowed = mask_at(self.problem, read, mask, required=self.mask_actions)
+        return self._decode(self._readout.best_allowed(read, allowed))
 
     def policy(self, explore: bool = False, masks: Bools | None = None) -> Any:
         """A snapshot of the greedy policy or, with `explore`, of the one that is followed while learning.
@@ -35,22 +37,15 @@ class Acting(Readable):
         It is `[states, actions]` probabilities, within `masks` or the environment's known masks. If there can
         be no such table, it is a function from an observation to probabilities.
         """
-        explore, states, actions = (
-            checks.flag("explore", explore),
-            self.problem.observations,
-            self._kit.actions,
-        )
-        masks = self._masks() if masks is None else masks
-        unknown = masks is None and self.problem.masked
-        if (
-            unknown
-            or not isinstance(states, Finite)
-            or (states.size * actions > TABLE_LIMIT and not self._kit.is_table)
+        explore, states = checks.flag("explore", explore), self.problem.observations
+        allowed = None
+        if isinstance(states, Finite) and (
+            self._kit.is_table or states.size * self._kit.actions <= TABLE_LIMIT
         ):
+            allowed = table_masks(self.problem, masks)
+        if allowed is None:
             return self._snapshot(explore).frozen()
-        values = self._table(self._view)
-        allowed = np.ones(values.shape, bool) if masks is None else checks.flags("masks", masks)
-        allowed = checks.shaped("masks", allowed, values.shape) | ~allowed.any(axis=1, keepdims=True)
+        values = self._readout.table()
         table = np.zeros(values.shape)
         if explore:
             self._kit.policy.weigh_all(values, allowed, table)
@@ -62,34 +57,23 @@ class Acting(Readable):
         player = Player(problem, policy=self._snapshot(explore), seed=seed)
         return player.learn(episodes=episodes, progress=progress)
 
-    def _snapshot(self, explore: bool) -> Snapshot:
-        return Snapshot(Derived(self._view, self._kit.policy, explore), self._kit.reader, self.problem)
-
-    def _masks(self) -> Bools | None:
-        model = self.problem.known_model()
-        return None if model is None or model.masks is None else model.allowed
-
-    def _allowed(self, read: Any, mask: Any) -> Bools:
-        if mask is not None:
-            return read_mask(mask, self._kit.actions)
-        if not self.problem.masked:
-            return NO_MASK
-        if self.mask_actions or (masks := self._masks()) is None or type(read) is not int:
-            raise missing_mask("mask=")
-        return np.asarray(masks[read])
+    def _snapshot(self, explore: bool) -> PolicySnapshot:
+        return PolicySnapshot(
+            LearnedPolicy(self._readout.view, self._kit.policy, explore), self._kit.reader, self.problem
+        )
 
     def _columns(self) -> int:
         if self.problem.actions is None:
             raise ValueError(f"{type(self).__name__} chooses actions: pass td.Spaces(observations, actions)")
         return self.problem.actions.size
 
-    def _complete(self, log: Log, given: dict[str, Any]) -> Log:
-        if given["actions"] is None:
+    def _complete(self, log: Log, given: Transitions) -> Log:
+        if given.actions is None:
             raise ValueError(f"{type(self).__name__} learns about actions, so replay needs actions=")
-        if (logged := given["behavior_probs"]) is not None:
-            chances = checks.finite("behavior_probs", logged)
+        if given.behavior_probs is not None:
+            chances, rows = checks.finite("behavior_probs", given.behavior_probs), len(log.rewards)
             checks.shaped(
-                "behavior_probs", chances, (len(log.rewards), self._kit.actions)[: max(chances.ndim, 1)]
+                "behavior_probs", chances, (rows, self._kit.actions) if chances.ndim > 1 else (rows,)
             )
             checks.require("behavior_probs", chances, (chances >= 0) & (chances <= 1), "from 0 to 1")
             if not self._any_behavior():
@@ -105,38 +89,45 @@ class Acting(Readable):
 
 
 class Control(Acting):
-    epsilon: Any = option(default=0.1, help="The chance of a random action: a number or a schedule.")
+    """Base of the methods that learn action values, and explore by ε-greedy or softmax."""
+
+    epsilon: Any = option(
+        default=0.1, help="The chance of a random action: a number or a schedule.", changeable=True
+    )
     temperature: Any = option(
-        default=None, help="Explore by softmax at this temperature, instead of epsilon."
+        default=None, help="Explore by softmax at this temperature, instead of epsilon.", changeable=True
     )
 
     @property
     def q(self) -> Floats:
         """`[states, actions]`: a read-only copy."""
-        return read_only(self._table(self._view))
+        return read_only(self._readout.table())
 
     @property
     def v(self) -> Floats:
         """Each state's best allowed action value."""
-        masks = self._masks()
+        masks = model_masks(self.problem)
         return read_only(self.q.max(axis=1, where=True if masks is None else masks, initial=-np.inf))
 
     def action_values(self, observation: Any) -> Floats:
-        self._look(self._kit.reader.encode(observation), NO_MASK)
-        return self._view.seen.copy()
+        """Each action's value."""
+        self._readout.best_allowed(self._kit.reader.encode(observation), NO_MASK)
+        return self._readout.view.seen.copy()
 
     def value(self, observation: Any, mask: Any = None) -> float:
         """The best allowed action's value."""
         read = self._kit.reader.encode(observation)
         if mask is None and not self.problem.masked:
-            return float(self._best(read)[1])
-        masks = self._masks()
-        known = masks[read] if masks is not None and type(read) is int else NO_MASK
-        return float(self._view.seen[self._look(read, known if mask is None else self._allowed(read, mask))])
+            return float(self._readout.best(read)[1])
+        if mask is None and (model_masks(self.problem) is None or type(read) is not int):
+            allowed = NO_MASK
+        else:
+            allowed = mask_at(self.problem, read, mask, required=False)
+        return float(self._readout.view.seen[self._readout.best_allowed(read, allowed)])
 
     def values(self, observations: Any) -> Floats:
         """`action_values` for many observations: `[rows, actions]`."""
-        return self._rows(self._view, observations)
+        return self._readout.rows(observations)
 
     def _settle_options(self, given: dict[str, Any]) -> None:
         super()._settle_options(given)
@@ -144,6 +135,11 @@ class Control(Acting):
             if given.get("epsilon") is not None:
                 raise ValueError("epsilon and temperature are two ways to explore: pass one of them")
             self._options["epsilon"] = None
+
+    def _change(self, name: str, value: Any) -> None:
+        if name in ("epsilon", "temperature") and name not in self._kit.settings:
+            raise ValueError(f"This learner does not explore by {name}. Make a new one that does.")
+        super()._change(name, value)
 
     def _make_policy(self, kit: Kit) -> Exploring:
         chances = np.zeros(kit.actions)

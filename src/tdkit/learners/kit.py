@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, ClassVar, Literal, get_args
 
 import numpy as np
 
@@ -27,9 +27,18 @@ from tdkit.schedules import Swift, VisitCount
 
 MOST_ALPHA = 1e6
 
+Role = Literal["values", "critic", "actor"]
+"""What weights are for: the method's values (V or Q), a critic's V beside an actor, or the actor's policy."""
+
+_STEPS_A_WEIGHT = 1000
+_SOONEST, _LATEST = 2e4, 2e5
+"""With features, an automatic α has halved once each weight has had its steps, but within these bounds."""
+
 
 class Kit:
     """Given to a learner's `rule` method. `columns` is 1 for state values, and otherwise the actions."""
+
+    has_network: ClassVar[bool] = False
 
     policy: Exploring
     """How a control method explores."""
@@ -40,12 +49,24 @@ class Kit:
         self.reader, self.encoder = self.encoding()
         self.actions = problem.actions.size if problem.actions else 1
         self.clock = Clock()
-        self.chance = Random()  # the rule's own stream
+        self.chance = Random()  # the rule's own random stream
         self.settings: dict[str, Timed] = {}
         self._timers: dict[str, Callable[[Any], Timed]] = {}
 
+    def remade(self, options: dict[str, Any]) -> "Kit":
+        """A kit for the same learner, once an option has changed."""
+        return type(self)(self.problem, options, self.columns)
+
     def encoding(self) -> Encoding:
+        """What reads an observation in Python, and what turns it into features in compiled code."""
         return choose(self.options["features"], self.problem).bind(self.problem)
+
+    def state(self) -> dict[str, Any]:
+        """Whatever must be saved that no part holds."""
+        return {}
+
+    def resume(self, state: dict[str, Any]) -> None:
+        """Take back what `state` gave."""
 
     @property
     def tabular(self) -> bool:
@@ -64,6 +85,10 @@ class Kit:
             self.settings[name] = self._timers[name](self.options[name])
         return self.settings[name]
 
+    def can_retime(self, name: str, value: Any) -> bool:
+        """Can this option take the value without other parts?"""
+        return name in self.settings and not isinstance(value, str | VisitCount | Swift | None)
+
     def retime(self, name: str, value: Any) -> None:
         """Change a setting in place. A schedule runs from now."""
         for field, number in self._timers[name](value)._values().items():
@@ -75,7 +100,8 @@ class Kit:
         """Weights of zero."""
         size, outputs = self.encoder.size, zeros("The table of values", columns)
         what = f"A table of {size:,} features by {columns:,}"
-        check_fits(what, 8 * size * columns * (2 + 2 * traced), "Use features=td.features.Tiles(size=2**20).")
+        copies = 4 if traced else 2
+        check_fits(what, 8 * size * columns * copies, "Use features=td.features.Tiles(size=2**20).")
         if not self.encoder.sparse:
             if replacing:
                 raise ValueError(
@@ -86,43 +112,66 @@ class Kit:
             return DenseTrace(w, outputs, np.zeros(w.shape)) if traced else DenseWeights(w, outputs)
         w = np.zeros((size, columns))
         if traced:
-            return LazyTrace(w, outputs, np.zeros(w.shape), np.zeros(w.size + 1, np.int64), replacing)
+            return LazyTrace(
+                w, outputs, z=np.zeros(w.shape), live=np.zeros(w.size + 1, np.int64), replacing=replacing
+            )
         return SparseWeights(w, outputs)
 
-    def weights(self, *, traced: bool = False, columns: int | None = None, initial: bool = True) -> Weights:
-        """Weights as the options `features`, `trace`, `update` and, if `initial`, `initial_value` ask."""
-        columns = columns or self.columns
-        replacing = self.options.get("trace") == "replacing"
-        weights: Weights = self.linear(columns, traced, replacing)
-        if self.batch or self.options.get("update") == "episode":
-            size, pair = self.encoder.size, (self.linear(columns), weights)
-            if self.batch or not self.encoder.sparse:
-                weights = (Batched if self.batch else Deferred)(*pair)  # type: ignore[arg-type]
-            else:
-                weights = SparseDeferred(*pair, np.zeros(size, bool), np.zeros(size, np.int64))  # type: ignore[arg-type]
-        if initial and np.any(start := self.initial_weights()):
+    def weights(self, *, traced: bool = False, role: Role = "values") -> Weights:
+        """New weights, as the options `features`, `trace`, `update` and `initial_value` ask.
+
+        A critic's have one column, and an actor's start at 0.
+        """
+        columns = self.columns_of(role)
+        linear = self.linear(columns, traced, replacing=self.options.get("trace") == "replacing")
+        weights = self._deferred(linear, columns) if self._defers() else linear
+        if role != "actor" and np.any(start := self.initial_weights()):
             weights.write(start)
         return weights
 
+    def columns_of(self, role: Role) -> int:
+        """How many numbers weights of this role give for each state."""
+        return 1 if checks.choice("role", role, get_args(Role)) == "critic" else self.columns
+
+    def _defers(self) -> bool:
+        return self.batch or self.options.get("update") == "episode"
+
+    def _deferred(self, pending: DenseWeights | SparseWeights, columns: int) -> Weights:
+        frozen, size = self.linear(columns), self.encoder.size
+        if self.batch:
+            return Batched(frozen, pending)
+        if not self.encoder.sparse:
+            return Deferred(frozen, pending)
+        return SparseDeferred(
+            frozen, pending, is_touched=np.zeros(size, bool), touched=np.zeros(size, np.int64)
+        )
+
     def initial_weights(self) -> Floats:
+        """What `initial_value` asks for, in a shape that broadcasts to [features, columns]."""
         value = self.options["initial_value"]
-        if np.ndim(value) == 0:
-            return np.reshape(value and value * self.encoder.unit(), (-1, 1))
-        return self.shaped("initial_value", value)
+        if np.ndim(value) > 0:
+            return self.shaped("initial_value", value)
+        if value == 0:  # finding the weights of a constant can take a solve
+            return np.zeros((1, 1))
+        return np.reshape(value * self.encoder.unit(), (-1, 1))
 
     def shaped(self, name: str, weights: Any) -> Floats:
         """A user's weights, as [features, 1 or columns]."""
         array, size = checks.finite(name, weights), self.encoder.size
         if array.shape not in ((size,), (size, self.columns)):
-            wanted = f"({size},)" + f" or ({size}, {self.columns})" * (self.columns > 1)
+            wanted = f"({size},) or ({size}, {self.columns})" if self.columns > 1 else f"({size},)"
             raise ValueError(f"{name} must have a weight for each feature: shape {wanted}, not {array.shape}")
         return array.reshape(size, -1)
 
     def step_size(
-        self, name: str = "alpha", *, by_visits: bool = True, columns: int | None = None
+        self, name: str = "alpha", *, role: Role = "values", by_visits: bool = True
     ) -> step_sizes.StepSize:
-        """Without `by_visits`, an automatic step size is the same for every weight."""
-        alpha, columns = self.options[name], columns or self.columns
+        """A new step size, as the option `name` asks, for weights of this role.
+
+        On a table, an automatic one falls with each entry's visits, unless it is an actor's or `by_visits`
+        is false.
+        """
+        alpha, columns = self.options[name], self.columns_of(role)
         if self.batch:
             return step_sizes.Scheduled(Timed(self.clock, 1.0, 1.0))
         if isinstance(alpha, VisitCount):
@@ -136,19 +185,28 @@ class Kit:
         if not isinstance(alpha, str):
             return step_sizes.Scheduled(self.setting(name))
         checks.choice(name, alpha, ["auto"])
-        if self.tabular and by_visits:
-            gamma, lam = self.options["gamma"], self.options.get("lam", 0.0)
-            automatic = step_sizes.ByVisits(0.0, self.counters(columns), self.clock, gamma, lam)
+        if self.tabular and by_visits and role != "actor":
+            automatic = step_sizes.ByVisits(
+                reach=0.0,
+                visits=self.counters(columns),
+                clock=self.clock,
+                gamma=self.options["gamma"],
+                lam=self.options.get("lam", 0.0),
+            )
             automatic.review()
             return automatic
-        # Each weight needs its share of the steps before α falls.
-        share = self.encoder.size * columns / (self.encoder.width() if self.encoder.sparse else 1)
-        return step_sizes.ByScale(0.0, self.clock, min(max(1000 * share, 2e4), 2e5), not self.encoder.sparse)
+        active = self.encoder.width() if self.encoder.sparse else 1
+        patience = min(max(_STEPS_A_WEIGHT * (self.encoder.size * columns / active), _SOONEST), _LATEST)
+        return step_sizes.ByScale(
+            reach=0.0, clock=self.clock, patience=patience, dense=not self.encoder.sparse
+        )
 
     def counters(self, columns: int) -> Floats:
+        """A count of visits for each weight."""
         return zeros("The table of visits", self.encoder.size, columns)
 
     def memory(self, masks: bool = False) -> Memory:
+        """Room for an episode's steps, with their masks if the rule looks back at those."""
         return Memory.empty(self.encoder, self.actions, masks)
 
     def bootstrapping(self, target: Target) -> Bootstrapping:
@@ -156,20 +214,24 @@ class Kit:
         options = self.options
         lam, trace, n = options.get("lam", 0.0), options.get("trace", "accumulating"), options.get("n", 1)
         if n > 1 and (lam > 0 or trace != "accumulating"):
-            raise ValueError(
-                f"{n=} does not combine with {f'{lam=}' if lam else f'{trace=}'}: use one of them"
-            )
-        if trace == "dutch" and (self.batch or options.get("update") == "episode"):
+            other = f"{lam=}" if lam else f"{trace=}"
+            raise ValueError(f"{n=} does not combine with {other}: use one of them")
+        if trace == "dutch" and self._defers():
             raise ValueError("trace='dutch' is an online method: it does not combine with update='episode'")
         if trace == "dutch" and isinstance(options["alpha"], VisitCount):
             raise ValueError("trace='dutch' does not combine with alpha=VisitCount: use a number or 'auto'")
-        common = self.weights(traced=lam > 0), target, self.step_size(), options["gamma"]
+        common: dict[str, Any] = {
+            "weights": self.weights(traced=lam > 0),
+            "target": target,
+            "step_size": self.step_size(),
+            "gamma": options["gamma"],
+        }
         controls = not isinstance(target, StateValue)
         if n > 1:
             window = TreeBackup if target.cuts else NStep
-            return window(*common, controls, self.memory(target.cuts), n)
+            return window(**common, needs_action=controls, memory=self.memory(target.cuts), n=n)
         if lam == 0:
-            return OneStep(*common, target.needs_action)
+            return OneStep(**common, needs_action=target.needs_action)
         if trace == "dutch":
-            return TrueOnline(*common, controls, lam)
-        return Traces(*common, target.needs_action or target.cuts, lam)
+            return TrueOnline(**common, needs_action=controls, lam=lam)
+        return Traces(**common, needs_action=target.needs_action or target.cuts, lam=lam)

@@ -49,7 +49,7 @@ class Method(Saveable):
 
     def check_spaces(self, problem: Problem) -> None:
         """Refuse a problem that this learner's weights mean nothing for."""
-        _compare(_spaces(self.problem), problem)
+        compare_spaces(_spaces(self.problem), problem)
 
     def _subject(self) -> dict[str, Any]:
         return {"problem": self.problem.recipe(), "spaces": _spaces(self.problem)}
@@ -59,7 +59,7 @@ class Method(Saveable):
         if env is None:
             return cls(Problem.from_recipe(subject["problem"]), **options)
         problem = Problem(env, max_episode_steps=options["max_episode_steps"])
-        _compare(subject["spaces"], problem)
+        compare_spaces(subject["spaces"], problem)
         return cls(problem, **options)
 
 
@@ -85,7 +85,7 @@ def _spaces(problem: Problem) -> list[str]:
     return [str(outline(to_plain(space))) for space in (problem.observations.space, problem.action_space)]
 
 
-def _compare(expected: list[str], problem: Problem) -> None:
+def compare_spaces(expected: list[str], problem: Problem) -> None:
     for kind, ours, theirs in zip(("observation", "action"), expected, _spaces(problem), strict=True):
         if ours not in (theirs, "None"):
             raise ValueError(f"env has the {kind} space {theirs}, but the learner was made for {ours}")

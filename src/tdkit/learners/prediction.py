@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from tdkit.core import checks
-from tdkit.core.arrays import Floats
+from tdkit.core.arrays import Floats, read_only
 from tdkit.core.options import option
 from tdkit.engine.policies import Policy
 from tdkit.engine.rules.base import Rule
@@ -13,26 +13,33 @@ from tdkit.engine.weights.base import Weights
 from tdkit.envs.masks import read_mask
 from tdkit.envs.problem import Problem
 from tdkit.envs.spaces import Opaque
-from tdkit.experience.given_policies import Following, check_covered
+from tdkit.experience.given_policies import GivenPolicies
 from tdkit.experience.history import History
-from tdkit.experience.log import Log, known_masks
+from tdkit.experience.log import Log
+from tdkit.experience.stepper import AskPolicies
+from tdkit.experience.transitions import Transitions
 from tdkit.features.base import Encoding
 from tdkit.features.encoders import Single
+from tdkit.learners.batch_training import batch_limit
 from tdkit.learners.kit import Kit
-from tdkit.learners.reading import Readable, read_only
+from tdkit.learners.learner import Learner
 
 
 def as_it_stands(name: str, policy: Any) -> Any:
-    """An agent's or an array's later changes must not reach the learner."""
+    """A copy of the policy, so that later changes to an agent or an array do not reach the learner."""
     while hasattr(policy, "policy"):  # an agent, or a solution
         policy = policy.policy() if getattr(policy, "controls", False) else policy.policy
-    return (
-        policy if callable(policy) or isinstance(policy, str) else checks.numeric(name, policy, None).copy()
-    )
+    if callable(policy) or isinstance(policy, str):
+        return policy
+    return checks.numeric(name, policy, None).copy()
 
 
-class Prediction(Readable):
+class Prediction(Learner):
+    """Base of the methods that learn the values of a given policy."""
+
     controls: ClassVar[bool] = False
+    trains_in_batches: ClassVar[bool] = False
+    """Does `replay` take `until_converged`? The rule's increments must be affine in the weights."""
 
     policy: Any = option(
         default="uniform",
@@ -44,20 +51,21 @@ class Prediction(Readable):
     @property
     def v(self) -> Floats:
         """Each state's value: a read-only copy."""
-        return read_only(self._table(self._view)[:, 0])
+        return read_only(self._readout.table()[:, 0])
 
     def value(self, observation: Any) -> float:
-        self._fresh(self._view)
-        return float(self._best(self._kit.reader.encode(observation))[1])
+        """The expected return from this observation on."""
+        self._readout.refresh()
+        return float(self._readout.best(self._kit.reader.encode(observation))[1])
 
     def values(self, observations: Any) -> Floats:
         """`value` for many observations."""
-        return self._rows(self._view, observations)[:, 0]
+        return self._readout.rows(observations)[:, 0]
 
     def act(self, observation: Any, mask: Any = None) -> Any:
         """The action that `policy` is most likely to take."""
         self._kit.reader.encode(observation)
-        chances = self._following.target.row(observation, mask)
+        chances = self._policies.target.row(observation, mask)
         if mask is not None:
             chances = np.where(read_mask(mask, len(chances)), chances, -1)
         return self._decode(int(chances.argmax()))
@@ -70,36 +78,37 @@ class Prediction(Readable):
         return 1
 
     def _make_policy(self, kit: Kit) -> Policy:
-        if "_following" not in vars(self):
-            self._following = Following(self.policy, self.behavior, self.problem, kit.reader)
-        return self._following.part
+        if "_policies" not in vars(self):
+            self._policies = GivenPolicies(self.policy, self.behavior, self.problem, kit.reader)
+        return self._policies.part
 
-    def _asker(self) -> Any:
-        return self._following.ask
+    def _ask_policies(self) -> AskPolicies | None:
+        return self._policies.ask
 
-    def _complete(self, log: Log, given: dict[str, Any]) -> Log:
-        following, logged, rows = self._following, given["behavior_probs"], len(log.rewards)
-        if not rows or (logged is None and not following.off_policy):
+    def _complete(self, log: Log, given: Transitions) -> Log:
+        if not len(log.rewards) or (given.behavior_probs is None and not self._policies.off_policy):
             return log
         if not len(log.actions):
             raise ValueError("Off-policy replay needs actions=, and a learner that was given an action space")
-        masks = known_masks(log, "Off-policy learning")
-        shape, each = (rows, self._kit.actions), (np.arange(rows), log.actions)
-        target = np.broadcast_to(following.target.rows(given["observations"], masks), shape)
-        name = "behavior" if logged is None else "behavior_probs"
-        acting = following.behavior.rows(given["observations"], masks) if logged is None else logged
-        if np.ndim(acting) == 2:
-            acting = np.broadcast_to(acting, shape) if logged is None else checks.probabilities(name, acting)
-            check_covered(target, checks.shaped(name, acting, shape), "in row {}".format)
-            acting = acting[each]
-        taken = checks.shaped(name, checks.finite(name, acting), (rows,))
-        checks.require(
-            name, taken, (taken > 0) & (taken <= 1), "above 0, and at most 1, for each action taken"
-        )
-        return log.replace(ratios=target[each] / taken)
+        return log.replace(ratios=self._policies.ratios(log, given))
+
+    def _converge(self, log: Log) -> Floats:
+        if not self.trains_in_batches:
+            return super()._converge(log)
+        if self._kit.has_network:
+            raise ValueError(
+                "until_converged=True solves for linear weights: it does not combine with network"
+            )
+        summing = self._assemble(Kit(self.problem, self._options, columns=1, batch=True))
+        weights, td_errors = batch_limit(summing, log, self.weights)
+        self.feeder.truncate()
+        self.weights = weights
+        return td_errors
 
 
 class _Blind(Single):
+    """The features of a `Player`, which has no use for them."""
+
     def encode(self, observation: Any, row: Any) -> Any:
         return 0
 
@@ -123,8 +132,8 @@ class _BlindKit(Kit):
 class Player(Prediction):
     """Follows a policy and learns nothing."""
 
-    def _make_kit(self, options: dict[str, Any], batch: bool = False) -> Kit:
-        return _BlindKit(self.problem, options, 1)
+    def _make_kit(self) -> Kit:
+        return _BlindKit(self.problem, self._options, columns=1)
 
     def rule(self, kit: Kit) -> Rule:
         return Rule(Weights())

@@ -1,6 +1,8 @@
 """A learner as JSON and arrays: its class's name, its options, its problem and its state."""
 
+import copy
 import dataclasses
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -16,6 +18,8 @@ _DESCRIPTIONS = {name: getattr(home, name) for home in (features, schedules) for
 
 
 class Saveable(Configured):
+    """Can be saved, copied and pickled. Cached properties are left out, so they may hold addresses."""
+
     def save(self, path: PathLike) -> None:
         """Write a file that `td.load` resumes from. An existing file is replaced atomically."""
         cls, options, needs = type(self), {}, []
@@ -40,6 +44,20 @@ class Saveable(Configured):
         restored = cls._remake(content["subject"], env, options | code)
         restored._resume(content["state"], saved.version)
         return restored
+
+    def __copy__(self) -> Self:
+        return copy.deepcopy(self)  # two learners that shared their weights would corrupt each other
+
+    def __getstate__(self) -> dict[str, Any]:
+        cached = self._cached()
+        return {name: value for name, value in vars(self).items() if name not in cached}
+
+    def _drop_cached(self) -> None:
+        for name in self._cached():
+            del vars(self)[name]
+
+    def _cached(self) -> list[str]:
+        return [name for name in vars(self) if isinstance(getattr(type(self), name, None), cached_property)]
 
     def _subject(self) -> dict[str, Any]:
         """What it learns about. Its "problem" is None if that cannot be saved."""

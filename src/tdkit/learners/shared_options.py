@@ -1,28 +1,47 @@
-"""Options that several methods share."""
+"""Options that several methods share. A class takes one with a line such as `lam: float = shared.lam()`."""
+
+from typing import Any
 
 from tdkit.core.options import count, fraction, one_of, option
 from tdkit.learners.learner import Learner
+from tdkit.neural.network import checked_network
 
 
-class WithLambda(Learner):
-    lam: float = option(default=0.0, help="λ: how far back credit reaches, from 0 to 1.", check=fraction)
+def lam(default: float = 0.0) -> Any:
+    return option(default=default, help="λ: how far back credit reaches, from 0 to 1.", check=fraction)
 
 
-class WithTraces(WithLambda):
-    trace: str = option(
+def trace() -> Any:
+    return option(
         default="accumulating",
         help="accumulating, replacing, or dutch (true online).",
         check=one_of("accumulating", "replacing", "dutch"),
     )
 
 
-class MultiStep(WithTraces):
-    n: int = option(default=1, help="Learn from n-step returns, instead of with lam.", check=count)
-
-
-class WithUpdate(Learner):
-    update: str = option(
+def update() -> Any:
+    return option(
         default="step",
         help="step, or episode: sum the increments and apply them at its end.",
         check=one_of("step", "episode"),
     )
+
+
+def network(default: tuple[int, ...] | None = None) -> Any:
+    return option(
+        default=default, help="Hidden sizes, such as (64, 64), or a torch module.", check=checked_network
+    )
+
+
+def beta(default: float | None) -> Any:
+    return option(
+        default=default, help="The step size of the secondary weights or the average reward.", changeable=True
+    )
+
+
+class MultiStep(Learner):
+    """Gives a method the options that `kit.bootstrapping` reads: `lam`, `trace` and `n`."""
+
+    lam: float = lam()
+    trace: str = trace()
+    n: int = option(default=1, help="Learn from n-step returns, instead of with lam.", check=count)

@@ -11,12 +11,17 @@ from tdkit.engine.rules.swift import ALPHA, CHANGE, Adaptive, Everything, Recent
 from tdkit.learners.kit import Kit
 from tdkit.schedules import Swift
 
+_FADED = 1e-6  # the share of a trace below which its feature is no longer visited
+
 
 def swift_rule(kit: Kit, settings: Swift) -> Rule:
     options, size = kit.options, kit.encoder.size
     plain: dict[str, Any] = {"n": 1, "update": "step", "behavior": None, "network": None}
-    for name in [name for name, value in plain.items() if not np.array_equal(options[name], value)]:
-        raise ValueError(f"alpha='swift' is online, linear and on-policy: it does not combine with {name}=")
+    for name, value in plain.items():
+        if not np.array_equal(options[name], value):
+            raise ValueError(
+                f"alpha='swift' is online, linear and on-policy: it does not combine with {name}="
+            )
     if options["trace"] == "replacing" or kit.batch:
         raise ValueError("alpha='swift' has its own dutch trace: no trace='replacing', or until_converged")
     decay, table = options["gamma"] * options["lam"], zeros("SwiftTD's table", CHANGE + 1, size)
@@ -25,8 +30,23 @@ def swift_rule(kit: Kit, settings: Swift) -> Rule:
     if kit.encoder.sparse:
         resting = zeros("SwiftTD's table", size, 4)
         resting[:, 0] = settings.initial
-        memory = math.ceil(math.log(1e-6) / math.log(max(decay, 1e-6))) if decay < 1 - 1e-12 else 2**60
-        indices = np.full(size, -1), np.zeros(size, np.int64), np.zeros(size, np.int64)
-        traced = Recent(table, resting, *indices, np.zeros(size), memory)
-    numbers = settings.meta, settings.bound, settings.floor, math.log(settings.shrink)
-    return Adaptive(kit.weights(), traced, options["gamma"], decay, *numbers)
+        fades = decay < 1 - 1e-12
+        traced = Recent(
+            table=table,
+            resting=resting,
+            columns=np.full(size, -1),
+            features=np.zeros(size, np.int64),
+            last_on=np.zeros(size, np.int64),
+            aligned=np.zeros(size),
+            memory=math.ceil(math.log(_FADED) / math.log(max(decay, _FADED))) if fades else 2**60,
+        )
+    return Adaptive(
+        weights=kit.weights(),
+        traced=traced,
+        gamma=options["gamma"],
+        decay=decay,
+        meta=settings.meta,
+        bound=settings.bound,
+        floor=settings.floor,
+        log_shrink=math.log(settings.shrink),
+    )

@@ -7,7 +7,7 @@ from typing import Any, Final
 import numpy as np
 
 from tdkit.core import checks
-from tdkit.core.arrays import Floats
+from tdkit.core.arrays import Floats, read_only
 from tdkit.core.compiler import Scratch
 from tdkit.core.options import not_negative, option
 from tdkit.engine.clock import Timed
@@ -15,16 +15,16 @@ from tdkit.engine.policies import Exploring, Softmax
 from tdkit.engine.rules.base import Moment, Rule
 from tdkit.engine.rules.bootstrapping import StateValue, Traces
 from tdkit.engine.step_sizes import StepSize
-from tdkit.engine.view import View
-from tdkit.engine.weights.base import Weights
 from tdkit.experience.log import Log, known_masks
+from tdkit.experience.transitions import Transitions
+from tdkit.learners import shared_options as shared
 from tdkit.learners.control import Acting
 from tdkit.learners.kit import Kit
-from tdkit.learners.network_kit import WithNetwork
-from tdkit.learners.reading import read_only
-from tdkit.learners.shared_options import WithLambda
+from tdkit.learners.readout import Readout
 
 __all__ = ["ActorCritic"]
+
+_MEMORY = 10_000.0  # steps over which the typical size of δ is averaged
 
 
 class PolicyGradient(Rule):
@@ -44,7 +44,7 @@ class PolicyGradient(Rule):
     def update(self, now: Moment, reward: float, terminated: bool, after: Moment) -> float:
         critic = self.critic
         error = critic.update(now, reward, terminated, after)
-        self.seen = min(self.seen + 1.0, 10_000.0)
+        self.seen = min(self.seen + 1.0, _MEMORY)
         self.mean_square += (error * error - self.mean_square) / self.seen
         push = error / math.sqrt(self.mean_square + 1e-300) if self.relative else error
         self.mark(now, 1.0 if error > 0.0 else -1.0)
@@ -75,7 +75,7 @@ class PolicyGradient(Rule):
         return self.critic.finish(terminated, last)
 
 
-class ActorCritic(WithNetwork, WithLambda, Acting):
+class ActorCritic(Acting):
     """Learns a softmax policy, by the TD error of a critic that learns V (Sutton and Barto 2018, 13.5).
 
         δ = r + γ V(s') - V(s),    z = γλ z + ∇V(s),    u = γλ u + ∇ln π(a | s),    w += α δ z,    θ += α' δ u
@@ -88,50 +88,67 @@ class ActorCritic(WithNetwork, WithLambda, Acting):
     True
     """
 
-    lam: float = 0.5
-    actor_alpha: Any = option(default=None, help="The actor's step size, if it is not alpha.")
+    lam: float = shared.lam(0.5)
+    network: Any = shared.network()
+    actor_alpha: Any = option(
+        default=None, help="The actor's step size, if it is not alpha.", changeable=True
+    )
     entropy: float = option(default=0.0, help="A bonus for keeping the policy random.", check=not_negative)
     discounted: bool = option(
         default=False, help="Weight step t's gradient by γ^t, as the textbook does.", check=checks.flag
     )
 
     def rule(self, kit: Kit) -> Rule:
-        values = kit.weights(traced=self.lam > 0, columns=1)
-        critic = Traces(values, StateValue(), kit.step_size(columns=1), self.gamma, False, self.lam)
-        name = "alpha" if kit.options["actor_alpha"] is None else "actor_alpha"
-        actor, step_size = kit.weights(traced=True, initial=False), kit.step_size(name, by_visits=False)
-        settings = self.entropy, self.discounted, kit.options[name] == "auto"
-        return PolicyGradient(actor, critic, step_size, kit.policy, np.zeros(kit.actions), *settings)
+        critic = Traces(
+            weights=kit.weights(traced=self.lam > 0, role="critic"),
+            target=StateValue(),
+            step_size=kit.step_size(role="critic"),
+            gamma=self.gamma,
+            needs_action=False,
+            lam=self.lam,
+        )
+        actor_alpha = "alpha" if kit.options["actor_alpha"] is None else "actor_alpha"
+        return PolicyGradient(
+            weights=kit.weights(traced=True, role="actor"),
+            critic=critic,
+            step_size=kit.step_size(actor_alpha, role="actor"),
+            policy=kit.policy,
+            marks=np.zeros(kit.actions),
+            entropy=self.entropy,
+            discounted=self.discounted,
+            relative=kit.options[actor_alpha] == "auto",
+        )
 
     @property
     def v(self) -> Floats:
         """The critic's value of each state: a read-only copy."""
-        return read_only(self._table(self._critic)[:, 0])
+        return read_only(self._critic.table()[:, 0])
 
     def value(self, observation: Any) -> float:
+        """The critic's value of this observation."""
         return float(self.values([observation])[0])
 
     def values(self, observations: Any) -> Floats:
         """`value` for many observations."""
-        return self._rows(self._critic, observations)[:, 0]
+        return self._critic.rows(observations)[:, 0]
 
     def probabilities(self, observation: Any, mask: Any = None) -> Floats:
         """The policy's chance of each action."""
         return self._snapshot(explore=True)(observation, mask)
 
     @cached_property
-    def _critic(self) -> View:
-        assert isinstance(self._agent.rule, PolicyGradient)
-        weights: Weights = self._agent.rule.critic.weights
-        return View.of(self._kit.encoder, weights, 1)
+    def _critic(self) -> Readout:
+        rule = self.feeder.agent.rule
+        assert isinstance(rule, PolicyGradient)
+        return Readout(self._kit, rule.critic.weights, columns=1)
 
-    def _truth_view(self) -> View:
+    def _values_readout(self) -> Readout:
         return self._critic
 
     def _make_policy(self, kit: Kit) -> Exploring:
         kit.policy = Softmax(Timed(kit.clock, 1.0, 1.0), np.zeros(kit.actions))
         return kit.policy
 
-    def _complete(self, log: Log, given: dict[str, Any]) -> Log:
+    def _complete(self, log: Log, given: Transitions) -> Log:
         known_masks(log, "The policy's gradient")
         return super()._complete(log, given)

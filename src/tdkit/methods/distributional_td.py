@@ -6,17 +6,16 @@ from typing import Any, Final
 import numpy as np
 
 from tdkit.core import checks
-from tdkit.core.arrays import Floats
+from tdkit.core.arrays import Floats, read_only
 from tdkit.core.compiler import Scratch, vectorised
 from tdkit.core.options import one_of, option
 from tdkit.engine.rules.base import Moment, Rule
 from tdkit.engine.step_sizes import StepSize
-from tdkit.engine.view import View
 from tdkit.engine.weights.dense import DenseWeights
 from tdkit.engine.weights.sparse import SparseWeights
 from tdkit.learners.kit import Kit
 from tdkit.learners.prediction import Prediction
-from tdkit.learners.reading import read_only
+from tdkit.learners.readout import Readout
 
 __all__ = ["DistributionalTD"]
 
@@ -128,19 +127,27 @@ class DistributionalTD(Prediction):
         levels = np.concatenate([[0.5], self.levels, _midpoints(ATOMS)])
         weights = kit.linear(len(levels))
         weights.write(kit.initial_weights())
-        settings = self.statistic == "expectile", kit.options["alpha"] == "auto", self.gamma
-        scratch = np.zeros(ATOMS), np.zeros(len(levels))
-        return Statistics(weights, kit.step_size(), levels, 1 + len(self.levels), *settings, *scratch)
+        return Statistics(
+            weights=weights,
+            step_size=kit.step_size(),
+            levels=levels,
+            first_atom=1 + len(self.levels),
+            expectiles=self.statistic == "expectile",
+            automatic=kit.options["alpha"] == "auto",
+            gamma=self.gamma,
+            targets=np.zeros(ATOMS),
+            changes=np.zeros(len(levels)),
+        )
 
     def distribution(self, observation: Any) -> Floats:
         """The statistic at each of `levels`."""
-        return self._rows(self._statistics, [observation])[0, 1:]
+        return self._statistics.rows([observation])[0, 1:]
 
     @property
     def distributions(self) -> Floats:
         """`[states, levels]`: a read-only copy."""
-        return read_only(self._table(self._statistics)[:, 1:])
+        return read_only(self._statistics.table()[:, 1:])
 
     @cached_property
-    def _statistics(self) -> View:
-        return View.of(self._kit.encoder, self._shown(), 1 + len(self.levels))
+    def _statistics(self) -> Readout:
+        return Readout(self._kit, self._learned_weights(), columns=1 + len(self.levels))

@@ -73,7 +73,13 @@ class DoubleQLearning(Control):
 
     def rule(self, kit: Kit) -> Rule:
         pair = Pair(kit.weights(), kit.weights(), np.zeros(kit.actions))
-        return Double(pair, kit.step_size(), kit.step_size(), kit.chance, self.gamma)
+        return Double(
+            weights=pair,
+            first_step=kit.step_size(),
+            second_step=kit.step_size(),
+            coin=kit.chance,
+            gamma=self.gamma,
+        )
 
     def _any_behavior(self) -> bool:
         return True

@@ -2,9 +2,9 @@
 
 from tdkit.engine.rules.base import Moment, Rule
 from tdkit.engine.rules.bootstrapping import StateValue, Traces
+from tdkit.learners import shared_options as shared
 from tdkit.learners.kit import Kit
 from tdkit.learners.prediction import Prediction
-from tdkit.learners.shared_options import WithLambda
 
 __all__ = ["EmphaticTD"]
 
@@ -24,7 +24,7 @@ class Emphatic(Traces):
         return 0.0
 
 
-class EmphaticTD(WithLambda, Prediction):
+class EmphaticTD(Prediction):
     """Off-policy TD(λ) that is stable, because it weights each state as the target policy would reach it.
 
         F = γ ρ₋₁ F + 1,    M = λ + (1 - λ) F,    z = ρ (γλ z + M x),    w += α δ z
@@ -37,6 +37,14 @@ class EmphaticTD(WithLambda, Prediction):
     [1.0, 2.0, 3.0, 4.0, 5.0]
     """
 
+    lam: float = shared.lam()
+
     def rule(self, kit: Kit) -> Rule:
-        weights, step_size = kit.weights(traced=self.lam > 0), kit.step_size(by_visits=False)
-        return Emphatic(weights, StateValue(), step_size, self.gamma, False, self.lam)
+        return Emphatic(
+            weights=kit.weights(traced=self.lam > 0),
+            target=StateValue(),
+            step_size=kit.step_size(by_visits=False),
+            gamma=self.gamma,
+            needs_action=False,
+            lam=self.lam,
+        )

@@ -1,12 +1,14 @@
 """Expected SARSA."""
 
+from typing import Any
+
 from tdkit.engine.policies import Exploring
 from tdkit.engine.rules.base import Moment, Rule
 from tdkit.engine.rules.bootstrapping import Target
 from tdkit.engine.weights.base import Weights
+from tdkit.learners import shared_options as shared
 from tdkit.learners.control import Control
 from tdkit.learners.kit import Kit
-from tdkit.learners.network_kit import WithNetwork
 from tdkit.learners.shared_options import MultiStep
 
 __all__ = ["ExpectedSarsa"]
@@ -19,7 +21,7 @@ class Expected(Target):
         return self.policy.expected(weights.values(after.x), after.mask)
 
 
-class ExpectedSarsa(WithNetwork, MultiStep, Control):
+class ExpectedSarsa(MultiStep, Control):
     """SARSA without the noise of the next action's draw (van Seijen et al. 2009).
 
         δ = r + γ Σ π(a' | s') Q(s', a') - Q(s, a)
@@ -29,6 +31,8 @@ class ExpectedSarsa(WithNetwork, MultiStep, Control):
     >>> td.evaluate(agent).mean
     -15.0
     """
+
+    network: Any = shared.network()
 
     def rule(self, kit: Kit) -> Rule:
         return kit.bootstrapping(Expected(kit.policy))

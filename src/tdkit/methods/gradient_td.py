@@ -8,9 +8,9 @@ from tdkit.engine.rules.base import Moment, Rule
 from tdkit.engine.rules.bootstrapping import Bootstrapping, StateValue
 from tdkit.engine.weights.dense import DenseWeights
 from tdkit.engine.weights.sparse import SparseWeights
+from tdkit.learners import shared_options as shared
 from tdkit.learners.kit import Kit
 from tdkit.learners.prediction import Prediction
-from tdkit.learners.shared_options import WithLambda
 
 __all__ = ["GradientTD"]
 
@@ -61,7 +61,7 @@ class Corrected(Bootstrapping):
         return 0.0
 
 
-class GradientTD(WithLambda, Prediction):
+class GradientTD(Prediction):
     """Off-policy prediction that converges where TD can diverge (Sutton et al. 2009; Ghiassian et al. 2020).
 
     Secondary weights h learn the expected TD error. With z = ρ (γλ z + x):
@@ -79,8 +79,9 @@ class GradientTD(WithLambda, Prediction):
     True
     """
 
+    lam: float = shared.lam()
     method: str = option(default="tdrc", help="tdrc, tdc or gtd2.", check=one_of("tdrc", "tdc", "gtd2"))
-    beta: Any = option(default=None, help="The step size of the secondary weights or the average reward.")
+    beta: Any = shared.beta(None)
     regularization: float = option(
         default=1.0, help="How strongly TDRC pulls the secondary weights to 0.", check=not_negative
     )
@@ -99,6 +100,6 @@ class GradientTD(WithLambda, Prediction):
             beta=Timed(kit.clock, 0.0, 0.0) if same else kit.setting("beta"),
             beta_is_alpha=same,
             lam=self.lam,
-            regularization=self.regularization * (self.method == "tdrc"),
+            regularization=self.regularization if self.method == "tdrc" else 0.0,
             gtd2=self.method == "gtd2",
         )

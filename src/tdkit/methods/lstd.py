@@ -1,7 +1,8 @@
 """Least-squares TD(λ)."""
 
+from collections.abc import Callable
 from functools import cached_property
-from typing import Any, Final
+from typing import Final
 
 import numpy as np
 
@@ -14,12 +15,14 @@ from tdkit.engine.weights.base import Weights
 from tdkit.engine.weights.dense import DenseWeights
 from tdkit.engine.weights.sparse import SparseWeights
 from tdkit.engine.weights.vectors import add_scaled, rescale
+from tdkit.learners import shared_options as shared
 from tdkit.learners.kit import Kit
 from tdkit.learners.prediction import Prediction
-from tdkit.learners.shared_options import WithLambda
 from tdkit.planning.least_squares import solve_fixed_point
 
 __all__ = ["LSTD"]
+
+_FIRST_SOLVE = 64  # steps, or one for each feature if that is more
 
 
 class Sums(Rule):
@@ -66,7 +69,7 @@ class Sums(Rule):
         return weights[:, None]
 
 
-class LSTD(WithLambda, Prediction):
+class LSTD(Prediction):
     """Solves for the weights at which TD(λ)'s increments so far would sum to zero (Boyan 2002).
 
         A += z (x - γ x')ᵀ,    b += z r,    (A + penalty I) w = b
@@ -81,6 +84,7 @@ class LSTD(WithLambda, Prediction):
     [-24.0, -16.0, -8.0, 0.0]
     """
 
+    lam: float = shared.lam()
     penalty: float = option(default=0.0, help="The ridge penalty.", check=not_negative)
     _solved_at = None  # the steps that the shown weights account for
 
@@ -89,8 +93,18 @@ class LSTD(WithLambda, Prediction):
         if kit.options["alpha"] != "auto":
             raise ValueError("LSTD has no step size, so it takes no alpha. Its one setting is penalty.")
         check_fits(f"LSTD's matrix of {size:,} features squared", 40 * size**2, "Use fewer, or td.TD.")
-        sums = kit.linear(size), kit.linear(1), np.zeros(size), weights.read()[:, 0]
-        return Sums(weights, *sums, kit.clock, self.gamma, self.lam, self.penalty, max(size, 64))
+        return Sums(
+            weights=weights,
+            a=kit.linear(size),
+            trace=kit.linear(1),
+            b=np.zeros(size),
+            prior=weights.read()[:, 0],
+            clock=kit.clock,
+            gamma=self.gamma,
+            lam=self.lam,
+            penalty=self.penalty,
+            due=max(size, _FIRST_SOLVE),
+        )
 
     @cached_property
     def _solved(self) -> Weights:
@@ -99,13 +113,13 @@ class LSTD(WithLambda, Prediction):
 
     @property
     def _sums(self) -> Sums:
-        assert isinstance(self._agent.rule, Sums)
-        return self._agent.rule
+        assert isinstance(self.feeder.agent.rule, Sums)
+        return self.feeder.agent.rule
 
-    def _shown(self) -> Weights:
+    def _learned_weights(self) -> Weights:
         return self._solved
 
-    def _refresher(self) -> Any:
+    def refresher(self) -> Callable[[], None]:
         return self._refresh
 
     def _refresh(self) -> None:

@@ -1,6 +1,6 @@
 """Monte Carlo prediction and control."""
 
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -9,12 +9,11 @@ from tdkit.core.options import one_of, option
 from tdkit.engine.rules.base import Rule
 from tdkit.engine.rules.bootstrapping import StateValue, Target
 from tdkit.engine.rules.monte_carlo import FullReturns
-from tdkit.learners.batch_training import BatchPrediction
+from tdkit.learners import shared_options as shared
 from tdkit.learners.control import Control
 from tdkit.learners.kit import Kit
 from tdkit.learners.learner import Learner
-from tdkit.learners.network_kit import WithNetwork
-from tdkit.learners.shared_options import WithUpdate
+from tdkit.learners.prediction import Prediction
 from tdkit.methods.expected_sarsa import Expected
 from tdkit.schedules import VisitCount
 
@@ -22,6 +21,8 @@ __all__ = ["MonteCarlo", "MonteCarloControl"]
 
 
 class FromReturns(Learner):
+    """What Monte Carlo prediction and control share."""
+
     default_limit: ClassVar[int] = 100_000  # its memory follows the episode
 
     visit: str | None = option(
@@ -30,7 +31,7 @@ class FromReturns(Learner):
         check=one_of("first", "every"),
     )
 
-    def full_returns(self, kit: Kit, target: Target) -> Rule:
+    def _full_returns(self, kit: Kit, target: Target) -> Rule:
         first = self.visit == "first" or (self.visit is None and kit.tabular)
         if first and not kit.tabular:
             raise ValueError("visit='first' needs one-hot or Aggregate features. Use visit='every'.")
@@ -38,11 +39,18 @@ class FromReturns(Learner):
             kit.options = kit.options | {"alpha": VisitCount()}
         if kit.options["alpha"] == VisitCount():  # a running mean is already the mean of the batch
             kit.options = kit.options | {"update": "step"}
-        seen = np.zeros((kit.encoder.size * first, kit.columns), bool)
-        return FullReturns(kit.weights(), target, kit.step_size(), self.gamma, False, kit.memory(), seen)
+        return FullReturns(
+            weights=kit.weights(),
+            target=target,
+            step_size=kit.step_size(),
+            gamma=self.gamma,
+            needs_action=False,
+            memory=kit.memory(),
+            seen=np.zeros((kit.encoder.size if first else 0, kit.columns), bool),
+        )
 
 
-class MonteCarlo(WithNetwork, WithUpdate, FromReturns, BatchPrediction):
+class MonteCarlo(FromReturns, Prediction):
     """Learns the values of `policy` from whole returns, once each episode is over.
 
         w += α (G - V(s)) ∇V(s)
@@ -56,8 +64,13 @@ class MonteCarlo(WithNetwork, WithUpdate, FromReturns, BatchPrediction):
     [1.0, 2.0, 3.0, 4.0, 5.0]
     """
 
+    trains_in_batches: ClassVar[bool] = True
+
+    update: str = shared.update()
+    network: Any = shared.network()
+
     def rule(self, kit: Kit) -> Rule:
-        return self.full_returns(kit, StateValue())
+        return self._full_returns(kit, StateValue())
 
 
 class MonteCarloControl(FromReturns, Control):
@@ -76,4 +89,4 @@ class MonteCarloControl(FromReturns, Control):
     )
 
     def rule(self, kit: Kit) -> Rule:
-        return self.full_returns(kit, Expected(kit.policy))
+        return self._full_returns(kit, Expected(kit.policy))

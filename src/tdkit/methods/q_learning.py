@@ -1,14 +1,14 @@
 """Q-learning."""
 
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from tdkit.engine.policies import highest
 from tdkit.engine.rules.base import Moment, Rule
 from tdkit.engine.rules.bootstrapping import Target
 from tdkit.engine.weights.base import Weights
+from tdkit.learners import shared_options as shared
 from tdkit.learners.control import Control
 from tdkit.learners.kit import Kit
-from tdkit.learners.network_kit import WithNetwork
 from tdkit.learners.shared_options import MultiStep
 
 __all__ = ["QLearning"]
@@ -25,7 +25,7 @@ class Best(Target):
         return bool(values[moment.action] < highest(values, moment.mask))
 
 
-class QLearning(WithNetwork, MultiStep, Control):
+class QLearning(MultiStep, Control):
     """Learns the optimal action values while it explores (Watkins 1989).
 
         δ = r + γ max Q(s', ·) - Q(s, a)
@@ -38,6 +38,8 @@ class QLearning(WithNetwork, MultiStep, Control):
     >>> td.evaluate(agent).mean
     -13.0
     """
+
+    network: Any = shared.network()
 
     def rule(self, kit: Kit) -> Rule:
         return kit.bootstrapping(Best())

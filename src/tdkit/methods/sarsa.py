@@ -1,13 +1,13 @@
 """SARSA."""
 
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from tdkit.engine.rules.base import Moment, Rule
 from tdkit.engine.rules.bootstrapping import Target
 from tdkit.engine.weights.base import Weights
+from tdkit.learners import shared_options as shared
 from tdkit.learners.control import Control
 from tdkit.learners.kit import Kit
-from tdkit.learners.network_kit import WithNetwork
 from tdkit.learners.shared_options import MultiStep
 
 __all__ = ["Sarsa"]
@@ -20,7 +20,7 @@ class Sampled(Target):
         return weights.value(after.x, after.action)
 
 
-class Sarsa(WithNetwork, MultiStep, Control):
+class Sarsa(MultiStep, Control):
     """Learns the action values of the policy it follows, exploration included (Rummery and Niranjan 1994).
 
         δ = r + γ Q(s', a') - Q(s, a),    z = γλ z + ∇Q(s, a),    w += α δ z
@@ -30,6 +30,8 @@ class Sarsa(WithNetwork, MultiStep, Control):
     >>> td.evaluate(agent).mean < -13  # it keeps away from the edge
     True
     """
+
+    network: Any = shared.network()
 
     def rule(self, kit: Kit) -> Rule:
         return kit.bootstrapping(Sampled())

@@ -1,18 +1,20 @@
 """TD(0), TD(λ) and n-step TD."""
 
+from typing import Any, ClassVar
+
 from tdkit.engine.rules.base import Rule
 from tdkit.engine.rules.bootstrapping import StateValue
-from tdkit.learners.batch_training import BatchPrediction
+from tdkit.learners import shared_options as shared
 from tdkit.learners.kit import Kit
-from tdkit.learners.network_kit import WithNetwork
-from tdkit.learners.shared_options import MultiStep, WithUpdate
+from tdkit.learners.prediction import Prediction
+from tdkit.learners.shared_options import MultiStep
 from tdkit.learners.swift import swift_rule
 from tdkit.schedules import Swift
 
 __all__ = ["TD"]
 
 
-class TD(WithNetwork, WithUpdate, MultiStep, BatchPrediction):
+class TD(MultiStep, Prediction):
     """Learns the values of `policy` by moving each prediction toward the next (Sutton 1988).
 
         δ = r + γ V(s') - V(s),    z = ρ (γλ z + ∇V(s)),    w += α δ z
@@ -25,6 +27,11 @@ class TD(WithNetwork, WithUpdate, MultiStep, BatchPrediction):
     >>> (6 * critic.v).round().tolist()
     [1.0, 2.0, 3.0, 4.0, 5.0]
     """
+
+    trains_in_batches: ClassVar[bool] = True
+
+    update: str = shared.update()
+    network: Any = shared.network()
 
     def rule(self, kit: Kit) -> Rule:
         alpha = kit.options["alpha"]

@@ -2,7 +2,7 @@
 
 import math
 from itertools import pairwise
-from typing import Any, Final
+from typing import Final
 
 import numpy as np
 
@@ -78,17 +78,24 @@ class Perceptron(Network):
 
     @classmethod
     def drawn(
-        cls, sizes: tuple[int, ...], lit: int, random: np.random.Generator, defer: bool
+        cls, sizes: tuple[int, ...], active: int, random: np.random.Generator, defer: bool
     ) -> "Perceptron":
-        """`lit` inputs are not zero at a time. The last layer is zero, so every output starts at 0."""
+        """`active` inputs are not zero at a time. The last layer is zero, so every output starts at 0."""
         count, layers = count_weights(sizes), []
-        for fan, (inputs, outputs) in zip((lit, *sizes[1:]), pairwise(sizes), strict=False):
+        for fan, (inputs, outputs) in zip((active, *sizes[1:]), pairwise(sizes), strict=False):
             layers.append(random.uniform(-1, 1, (inputs + 1) * outputs) / math.sqrt(fan))
-        if lit < sizes[0]:  # a bias would make the states look alike
+        if active < sizes[0]:  # a bias would make the states look alike
             layers[0][-sizes[1] :] = 0
         layers[-1][:] = 0
-        vectors: Any = map(np.zeros, (count, count * defer, sum(sizes), sum(sizes), len(sizes)))
-        return cls(np.array(sizes), np.concatenate(layers), *vectors)
+        return cls(
+            sizes=np.array(sizes),
+            w=np.concatenate(layers),
+            z=np.zeros(count),
+            pending=np.zeros(count if defer else 0),
+            units=np.zeros(sum(sizes)),
+            slopes=np.zeros(sum(sizes)),
+            factors=np.zeros(len(sizes)),
+        )
 
     @outlined
     def forward(self, inputs: Floats) -> Floats:

@@ -23,8 +23,9 @@ def mark(traces: list[Tensor], decay: float, amount: float, gradients: list[Tens
         torch._foreach_zero_(traces)
     else:
         torch._foreach_mul_(traces, decay)
-    for trace in traces if count % _SWEEP == 0 else ():
-        trace.masked_fill_(trace.abs() < torch.finfo(trace.dtype).tiny ** 0.5, 0)
+    if count % _SWEEP == 0:
+        for trace in traces:
+            trace.masked_fill_(trace.abs() < torch.finfo(trace.dtype).tiny ** 0.5, 0)
     add(traces, amount, gradients)
 
 

@@ -64,16 +64,24 @@ class NetworkWeights(Traced, Weights):
 
     @classmethod
     def of(
-        cls, network: Network, scales: Scales, columns: int, offset: float, values: bool
+        cls, network: Network, scales: Scales, columns: int, *, offset: float, counts_reward: bool
     ) -> "NetworkWeights":
         size = scales.inputs.encoder.size
-        scratch = np.full(size, np.nan), np.zeros(size), np.zeros(columns), np.zeros(columns)
-        return cls(network, scales, offset, values, *scratch)
+        return cls(
+            network=network,
+            scales=scales,
+            offset=offset,
+            counts_reward=counts_reward,
+            fed=np.full(size, np.nan),
+            inputs=np.zeros(size),
+            outputs=np.zeros(columns),
+            marks=np.zeros(columns),
+        )
 
     def unit(self) -> float:
         return self.scales.unit() if self.counts_reward else 1.0
 
-    def witness(self, x: Any, reward: float, ended: bool) -> None:
+    def observe(self, x: Any, reward: float, ended: bool) -> None:
         self.fed[0] = math.nan
         self.scales.notice(x, reward, ended)
 

@@ -178,6 +178,14 @@ class Part:
         """A copy that shares this part's arrays and parts, with some fields changed."""
         return type(self)(**self._values() | changes)
 
+    def is_compilable(self) -> bool:
+        """Can kernels over this part be compiled? Not if it holds a Python object, such as a torch module."""
+        return self._layout.compilable
+
+    def is_built_in(self) -> bool:
+        """Are this part and all that it holds of tdkit's own classes?"""
+        return self._layout.ours
+
     def consistent(self) -> bool:
         """Is the state safe to run? A part that keeps indices overrides this, to guard against bad files."""
         return True

@@ -43,4 +43,28 @@ class Rule(Part):
         return False
 
     def attend(self) -> None:
-        """Python only."""
+        """Do, in Python, what `waiting` asked for."""
+
+
+class Wrapper(Rule):
+    """A rule around another, whose `weights` it shares. Override what changes: all else is passed on."""
+
+    inner: Rule
+
+    def update(self, now: Moment, reward: float, terminated: bool, after: Moment) -> float:
+        return self.inner.update(now, reward, terminated, after)
+
+    def finish(self, terminated: bool, last: Moment) -> float:
+        return self.inner.finish(terminated, last)
+
+    def chooses_first(self) -> bool:
+        return self.inner.chooses_first()
+
+    def values(self, x: Any) -> Floats:
+        return self.inner.values(x)
+
+    def waiting(self) -> bool:
+        return self.inner.waiting()
+
+    def attend(self) -> None:
+        self.inner.attend()

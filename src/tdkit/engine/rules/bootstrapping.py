@@ -1,4 +1,4 @@
-"""What a rule is given and must do, and the rules that pass credit back along a trace."""
+"""The rules that learn from the TD error as it comes: in one step, or back along a trace."""
 
 from typing import ClassVar, Final
 
@@ -18,7 +18,8 @@ class Target(Part):
         """The value of the next state."""
         raise NotImplementedError
 
-    def rise(self, weights: Weights, now: Moment, gamma: float, after: Moment) -> float:
+    def difference(self, weights: Weights, now: Moment, gamma: float, after: Moment) -> float:
+        """The temporal difference: γ (the value ahead) - (the value now)."""
         return gamma * self.ahead(weights, after) - weights.value(now.x, now.action)
 
     def column(self, moment: Moment) -> int:
@@ -32,8 +33,8 @@ class StateValue(Target):
     def ahead(self, weights: Weights, after: Moment) -> float:
         return weights.value(after.x, 0)
 
-    def rise(self, weights: Weights, now: Moment, gamma: float, after: Moment) -> float:
-        return weights.rise(now.x, gamma, after.x)  # dense weights read both vectors in one pass
+    def difference(self, weights: Weights, now: Moment, gamma: float, after: Moment) -> float:
+        return weights.difference(now.x, gamma, after.x)  # dense weights read both vectors in one pass
 
     def column(self, moment: Moment) -> int:
         return 0
@@ -56,7 +57,7 @@ class Bootstrapping(Rule):
     def td_error(self, now: Moment, reward: float, terminated: bool, after: Moment) -> float:
         if rarely(terminated):
             return reward - self.weights.value(now.x, self.target.column(now))
-        return reward + self.target.rise(self.weights, now, self.gamma, after)
+        return reward + self.target.difference(self.weights, now, self.gamma, after)
 
     def catch_up(self, terminated: bool, last: Moment) -> float:
         """Make the updates that waited for the episode's end."""

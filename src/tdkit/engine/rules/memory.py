@@ -29,8 +29,16 @@ class Memory(Part):
 
     @classmethod
     def empty(cls, encoder: Encoder, actions: int, masks: bool = False, size: int = 16) -> "Memory":
-        numbers = np.zeros(size, np.int64), np.zeros(size), np.zeros(size), np.zeros(size)
-        return cls(encoder, actions, encoder.rows(size), *numbers, np.ones((size, actions * masks), bool))
+        return cls(
+            encoder=encoder,
+            action_count=actions,
+            xs=encoder.rows(size),
+            actions=np.zeros(size, np.int64),
+            rewards=np.zeros(size),
+            ratios=np.zeros(size),
+            discounts=np.zeros(size),
+            next_masks=np.ones((size, actions if masks else 0), bool),
+        )
 
     def slot(self, step: int) -> np.uint64:
         return index(step & (len(self.rewards) - 1))
@@ -69,6 +77,8 @@ class Memory(Part):
 
 
 class Remembering(Bootstrapping):
+    """Base of the rules that keep steps in a `Memory`, which Python grows when it is full."""
+
     memory: Memory
 
     def waiting(self) -> bool:

@@ -1,4 +1,4 @@
-"""Rules that remember steps and learn from their returns: n-step methods and Monte Carlo."""
+"""The rules that learn from n-step returns."""
 
 from typing import Final
 
@@ -12,7 +12,7 @@ class Window(Remembering):
     n: Final[int]
 
     def take(self, reward: float, ratio: float) -> None:
-        pass
+        """Note the newest step, for a rule that keeps running sums."""
 
     def oldest_return(self, ahead: float) -> tuple[float, float]:
         """The return from the first remembered step, and its importance ratio."""

@@ -20,7 +20,7 @@ class Weights(Part):
         """Every column's prediction. The next call may overwrite the array; do not write to it."""
         raise NotImplementedError
 
-    def rise(self, x: Any, gamma: float, later: Any) -> float:
+    def difference(self, x: Any, gamma: float, later: Any) -> float:
         """γ V(later) - V(x), in the first column."""
         return gamma * self.value(later, 0) - self.value(x, 0)
 
@@ -40,7 +40,7 @@ class Weights(Part):
         """‖x‖²"""
         raise NotImplementedError
 
-    def witness(self, x: Any, reward: float, ended: bool) -> None:
+    def observe(self, x: Any, reward: float, ended: bool) -> None:
         """Told of each step once, before it is learned from. Networks keep their statistics here."""
 
     def forget(self) -> None:

@@ -22,7 +22,7 @@ class DenseWeights(Weights):
         return self.outputs
 
     @vectorised
-    def rise(self, x: Floats, gamma: float, later: Floats) -> float:
+    def difference(self, x: Floats, gamma: float, later: Floats) -> float:
         w, total = self.w[0], 0.0
         for i in range(len(w)):
             total += w[i] * (gamma * later[i] - x[i])

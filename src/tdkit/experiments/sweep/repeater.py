@@ -17,9 +17,9 @@ from tdkit.core.progress import CHUNK, Pace
 from tdkit.engine.agent import CHOICES, DIVERGED, ENVIRONMENT, NO_LIMIT, RULE, Agent
 from tdkit.engine.loop import Journal, World, interact
 from tdkit.engine.view import NoTruth
-from tdkit.experience.driver import ENDLESS, NO_TRUTH
+from tdkit.experience.driver import NO_TRUTH
 from tdkit.experiments.results.runs import Budget, Runs
-from tdkit.learners.learner import DRIVEN, Learner
+from tdkit.learners.learner import Learner
 from tdkit.learners.method import Method
 
 _ROWS = 2**16
@@ -85,23 +85,26 @@ def repeatable(learner: Method, measured: bool) -> bool:
         return False
     if learner.options.get("network") is not None:  # its first weights are drawn from the seed
         return False
-    agent, world = learner._agent, learner._world
-    if not (isinstance(world, World) and agent._layout.compilable and world._layout.compilable):
+    agent, world = learner.feeder.agent, learner.feeder.world
+    if not (isinstance(world, World) and agent.is_compilable() and world.is_compilable()):
+        return False
+    if measured and learner.refresher():
         return False
     # What a user's rule does in Python may be beyond a snapshot's reach.
-    duties = [] if agent._layout.ours else [getattr(part, "attend", repeat) for _, part in walk(agent)]
-    return all(is_built_in(duty) for duty in duties) and not (measured and learner._refresher())
+    return agent.is_built_in() or all(
+        is_built_in(part.attend) for _, part in walk(agent) if hasattr(part, "attend")
+    )
 
 
 class Repeater:
     """Takes over a new learner. Each run is, bit for bit, that of a new learner with the run's seed."""
 
     def __init__(self, learner: Learner, budget: Budget, truth: Any) -> None:
-        self.learner, self.budget, self.agent = learner, budget, learner._agent
-        self.truth = NO_TRUTH if truth is None else learner._truth(truth)
-        assert isinstance(learner._world, World)
-        self.world = learner._world
-        learner._switch(DRIVEN, learner.problem.limit or learner.default_limit)
+        feeder = learner.feeder
+        assert isinstance(feeder.world, World)
+        self.budget, self.feeder, self.agent, self.world = budget, feeder, feeder.agent, feeder.world
+        self.truth = NO_TRUTH if truth is None else learner.against(truth)
+        feeder.open_driven()
         self.agent.masked = learner.problem.masked
         self.pace = Pace()
 
@@ -147,10 +150,10 @@ class Repeater:
             status = repeat(agent, self.world, journal, self.truth, series, self.pace.size)
             self.pace.took(series.worked, time.perf_counter() - began)
             if status:
-                self.learner._driver.respond(status)
+                self.feeder.driver.respond(status)
                 self._snapshot.follow()
-            elif self.budget.episodes and agent.limit == NO_LIMIT and agent.episode_length > ENDLESS[True]:
-                self.learner._driver.give_up()
+            elif self.budget.episodes:
+                self.feeder.driver.give_up_if_endless()
 
 
 def _from_row(journal: Journal, first: int) -> Journal:
@@ -183,11 +186,11 @@ def alone(learner: Any, budget: Budget, truth: Any) -> Runs:
 def _stretches(learner: Learner, steps: int, stretch: int, truth: Any) -> tuple[Floats, Ints, Floats]:
     lengths = np.diff(np.arange(0, steps, stretch), append=steps)
     returns, errors = np.zeros(len(lengths)), np.zeros(len(lengths))
-    exact, refresh = NO_TRUTH if truth is None else learner._truth(truth), learner._refresher()
+    exact, refresh = NO_TRUTH if truth is None else learner.against(truth), learner.refresher()
     for row, length in enumerate(lengths):
         learner.learn(steps=length, progress=False)
         if refresh and truth is not None:
             refresh()
-        returns[row], errors[row] = learner._agent.episode_return, exact.error()
-        learner._agent.episode_return = 0.0
+        returns[row], errors[row] = learner.feeder.agent.episode_return, exact.error()
+        learner.feeder.agent.episode_return = 0.0
     return returns, lengths, errors

@@ -21,7 +21,7 @@ from tdkit.core.origin import is_built_in
 from tdkit.engine.agent import NO_LIMIT
 from tdkit.envs.problem import Problem
 from tdkit.envs.spaces import Spaces
-from tdkit.experience.driver import refuse_endless
+from tdkit.experience.worlds import refuse_endless
 from tdkit.experiments.results.labels import label
 from tdkit.experiments.results.runs import Budget
 from tdkit.experiments.results.scoring import RATE, SCORES, Block, Scoring
@@ -170,12 +170,12 @@ class Task:
 
     def _check(self, learner: Method) -> None:
         if isinstance(learner, Learner) and learner.options.get("exploring_starts"):
-            _ = learner._world  # it refuses an environment whose state cannot be set
+            _ = learner.feeder.world  # it refuses an environment whose state cannot be set
         if self.truth is not None:
             if not isinstance(learner, Learner):
                 raise ValueError("it keeps no table of values to compare with truth=")
             if not repeatable(learner, True):
-                learner._truth(self._truth(learner))
+                learner.against(self._truth(learner))
 
     # -- The runs
 
@@ -221,8 +221,8 @@ class Task:
         if not is_built_in(setting.cls):  # a user's may draw its parts from the seed
             other: Any = self._learner(setting, 1, learner.problem)
             for stream in ("choices", "chance"):
-                getattr(other._agent, stream).state = getattr(learner._agent, stream).state
-            if fingerprint(other._agent) != fingerprint(learner._agent):
+                getattr(other.feeder.agent, stream).state = getattr(learner.feeder.agent, stream).state
+            if fingerprint(other.feeder.agent) != fingerprint(learner.feeder.agent):
                 return None
         return Repeater(learner, self.budget, self._truth(learner))
 

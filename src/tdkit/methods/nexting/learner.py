@@ -17,6 +17,7 @@ from tdkit.core.compiler.state import get_state, put_state
 from tdkit.core.errors import DivergenceError
 from tdkit.core.options import count, fraction, option
 from tdkit.core.progress import Progress, spans
+from tdkit.engine.agent import LARGEST_ERROR
 from tdkit.engine.clock import Clock, timed
 from tdkit.engine.step_sizes import ByScale, Scheduled, StepSize
 from tdkit.envs.problem import Problem
@@ -28,6 +29,9 @@ from tdkit.learners.kit import MOST_ALPHA
 from tdkit.learners.saving import Saveable
 from tdkit.methods.nexting.sensors import Sensors
 from tdkit.methods.nexting.shared_trace import SharedTrace
+
+_DEVIATIONS = 3  # the range that features cover, of readings that are standardised
+_FOREVER = 1e300  # steps until alpha="auto" has halved: a live stream keeps changing
 
 
 class Horizon(Part):
@@ -70,14 +74,14 @@ class Horizon(Part):
             self.alpha = self.step_size.whole(weights, x, 0, decay, 1.0)  # type: ignore[arg-type]
             weights.mark(x, decay)
             self.clock.steps += 1
-        return total < 1e100
+        return total < LARGEST_ERROR
 
 
 def _step_size(alpha: Any, clock: Clock, encoder: Encoder) -> StepSize:
     if not isinstance(alpha, str):
         return Scheduled(timed("alpha", alpha, clock, MOST_ALPHA))
     checks.choice("alpha", alpha, ["auto"])
-    return ByScale(0.0, clock, 1e300, not encoder.sparse)
+    return ByScale(reach=0.0, clock=clock, patience=_FOREVER, dense=not encoder.sparse)
 
 
 def _discounts(name: str, value: Any) -> tuple[float, ...]:
@@ -110,7 +114,9 @@ class Nexting(Saveable):
     signals: int = option(default=1, help="How many there are.", check=count)
     gammas: Any = option(default=(0.9,), help="The discount of each horizon.", check=_discounts)
     lam: float = option(default=0.9, help="λ.", check=fraction)
-    alpha: Any = option(default="auto", help="A number, a schedule, or 'auto', which does not decay.")
+    alpha: Any = option(
+        default="auto", help="A number, a schedule, or 'auto', which does not decay.", changeable=True
+    )
     features: Any = option(
         default=None, help="By default a table or, for a Box, the readings and a constant."
     )
@@ -122,43 +128,54 @@ class Nexting(Saveable):
 
     def __init__(self, observations: Any, **options: Any) -> None:
         super().__init__(options)
-        problem = self.problem = Problem(
-            observations if isinstance(observations, Spaces) else Spaces(observations)
-        )
-        space, features, self._sensors, self._constant = problem.observations, self.features, None, False
+        self.problem = Problem(observations if isinstance(observations, Spaces) else Spaces(observations))
+        space, features = self.problem.observations, self.features
+        self._sensors: Sensors | None = None
+        self._constant = False  # is a constant feature added to the readings?
+        cleaned = self.problem  # what the features are given, once the sensors have passed the readings on
         normalize = False
         if isinstance(space, Vector) and not isinstance(features, Active):
-            linear = features is None or isinstance(features, Identity)
-            rangeless = (
-                getattr(features, "low", 0) is None and np.abs([space.low, space.high]).max() > UNBOUNDED
-            )
-            unaided = features is None or rangeless or (linear and self.alpha == "auto")
-            normalize = unaided if self.normalize is None else self.normalize
-            self._sensors, self._constant = (
-                Sensors.fresh(space.size, normalize),
-                linear and (normalize or features is None),
-            )
-            features = Identity() if linear else features
+            normalize = self._needs_normalizing(space) if self.normalize is None else self.normalize
+            self._sensors = Sensors.fresh(space.size, normalize)
+            self._constant = features is None or (normalize and isinstance(features, Identity))
+            if features is None:
+                features = Identity()
             if normalize or self._constant:
-                problem = Problem(Spaces(Box(-3, 3, (space.size + self._constant,), np.float64)))
+                size = space.size + 1 if self._constant else space.size
+                cleaned = Problem(Spaces(Box(-_DEVIATIONS, _DEVIATIONS, (size,), np.float64)))
         elif self.normalize:
             raise ValueError(f"normalize=True is for a Box of readings, not {space.space}")
         self._options["normalize"] = normalize  # as decided now, whatever alpha later becomes
-        self._reader, encoder = choose(features, problem).bind(problem)
-        self._direct = self._reader is problem.observations
+        self._reader, encoder = choose(features, cleaned).bind(cleaned)
+        self._direct = self._reader is cleaned.observations
         check_fits("The table of weights", 8 * encoder.size * self.signals * len(self.gammas), "Use fewer.")
         self._horizons = [self._horizon(encoder, place, normalize) for place in range(len(self.gammas))]
 
+    def _needs_normalizing(self, space: Vector) -> bool:
+        """Yes, unless the user has given a range or a step size, and so knows the readings' scale."""
+        if self.features is None:
+            return True
+        if isinstance(self.features, Identity):
+            return bool(self.alpha == "auto")
+        unbounded = np.abs([space.low, space.high]).max() > UNBOUNDED
+        return getattr(self.features, "low", 0) is None and bool(unbounded)
+
     def _horizon(self, encoder: Encoder, place: int, centered: bool) -> Horizon:
         clock, signals = Clock(), self.signals
-        step_size = _step_size(self.alpha, clock, encoder)
-        weights, levels = (
-            SharedTrace.zero(encoder.size, signals, encoder.sparse),
-            Sensors.fresh(signals, False),
-        )
-        arrays = np.zeros(signals), encoder.rows(1)[0], np.zeros(signals), np.zeros(signals)
         return Horizon(
-            encoder, weights, step_size, clock, levels, *arrays, place, self.gammas[place], self.lam, centered
+            encoder=encoder,
+            step_size=_step_size(self.alpha, clock, encoder),
+            weights=SharedTrace.zero(encoder.size, signals, encoder.sparse),
+            clock=clock,
+            levels=Sensors.fresh(signals, False),
+            previous=np.zeros(signals),
+            row=encoder.rows(1)[0],
+            values=np.zeros(signals),
+            errors=np.zeros(signals),
+            place=place,
+            gamma=self.gammas[place],
+            lam=self.lam,
+            centered=centered,
         )
 
     def __repr__(self) -> str:
@@ -210,7 +227,8 @@ class Nexting(Saveable):
                 copy.deepcopy(self._sensors).clean(readings, read)
                 read, unread = self._reader.encode_many(read), read
                 self._clean(readings, unread)
-        if not all([run(read, signals, predictions) for run in self._runs]):  # noqa: C419 (every one must run)
+        finite = [run(read, signals, predictions) for run in self._runs]
+        if not all(finite):
             raise DivergenceError(
                 f"Learning diverged by row {self._horizons[0].clock.steps:,}. Try a smaller alpha, or 'auto'."
             )
@@ -225,15 +243,12 @@ class Nexting(Saveable):
         return [Horizon.run.bind(horizon, like=like) for horizon in self._horizons]
 
     def _change(self, name: str, value: Any) -> None:
-        if name != "alpha":
-            return super()._change(name, value)
-        self._horizons = [h.replace(step_size=_step_size(value, h.clock, h.encoder)) for h in self._horizons]
+        self._horizons = [
+            horizon.replace(step_size=_step_size(value, horizon.clock, horizon.encoder))
+            for horizon in self._horizons
+        ]
         self._options |= {"alpha": value}
-        vars(self).pop("_runs", None)
-        return None
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name not in ("_clean", "_runs")}
+        self._drop_cached()
 
     def _subject(self) -> dict[str, Any]:
         return {"problem": self.problem.recipe()}
@@ -245,7 +260,7 @@ class Nexting(Saveable):
         )
 
     def _parts(self) -> list[Part]:
-        return [*self._horizons, *filter(None, [self._sensors])]
+        return [*self._horizons] if self._sensors is None else [*self._horizons, self._sensors]
 
     def _state(self) -> dict[str, Any]:
         return {"parts": [get_state(part) for part in self._parts()]}

@@ -9,7 +9,7 @@ from gymnasium.spaces import Box
 from gymnasium.vector import VectorEnv
 
 from tdkit.core import checks
-from tdkit.core.arrays import Array, Bools, Floats, check_fits
+from tdkit.core.arrays import Array, Bools, Floats, check_fits, read_only
 from tdkit.core.compiler.state import get_state, put_state
 from tdkit.core.errors import DivergenceError
 from tdkit.core.migrations import VERSION
@@ -17,14 +17,13 @@ from tdkit.core.options import count, fraction, not_negative, option, positive
 from tdkit.core.progress import Progress
 from tdkit.engine.agent import NO_LIMIT
 from tdkit.engine.clock import Clock, timed
-from tdkit.envs.masks import NO_MASK, missing_mask, read_mask
+from tdkit.envs.masks import mask_at, table_masks
 from tdkit.envs.problem import Problem
 from tdkit.envs.spaces import Finite, Spaces, Vector, codec
-from tdkit.experience.driver import refuse_endless
 from tdkit.experience.given_policies import TABLE_LIMIT
 from tdkit.experience.history import History
-from tdkit.learners.method import Method, _compare, budget
-from tdkit.learners.reading import read_only
+from tdkit.experience.worlds import refuse_endless
+from tdkit.learners.method import Method, budget, compare_spaces
 from tdkit.methods.ppo import vector_envs
 from tdkit.methods.ppo.rollout import Rollout
 from tdkit.methods.ppo.streams import Board, Streams, TwinStreams
@@ -63,7 +62,10 @@ class PPO(Method):
     """
 
     alpha: Any = option(
-        default="auto", help="The step size: a number, a schedule or 'auto'.", check=_step_size
+        default="auto",
+        help="The step size: a number, a schedule or 'auto'.",
+        check=_step_size,
+        changeable=True,
     )
     lam: float = option(default=0.9, help="λ: how far back credit reaches, from 0 to 1.", check=fraction)
     clip: float = option(
@@ -226,13 +228,11 @@ class PPO(Method):
         """
         self._need_discrete("policy")
         explore, states = checks.flag("explore", explore), self.problem.observations
-        masks = self._masks() if masks is None else masks
-        unknown = masks is None and self.problem.masked
-        if unknown or not isinstance(states, Finite) or states.size * self._actions.size > TABLE_LIMIT:
+        allowed = None
+        if isinstance(states, Finite) and states.size * self._actions.size <= TABLE_LIMIT:
+            allowed = table_masks(self.problem, masks)
+        if allowed is None:
             return partial(copy.deepcopy(self._model).probabilities, explore=explore)
-        shape = states.size, self._actions.size
-        allowed = np.ones(shape, bool) if masks is None else checks.flags("masks", masks)
-        allowed = checks.shaped("masks", allowed, shape) | ~allowed.any(axis=1, keepdims=True)
         return self._model.chances(self._all_states(), allowed, explore)
 
     @property
@@ -264,20 +264,12 @@ class PPO(Method):
         read = rows if reader is states else reader.encode_many([states.decode(row) for row in rows.tolist()])
         return self._model.inputs.kept(read)
 
-    def _masks(self) -> Bools | None:
-        model = self.problem.known_model()
-        return None if model is None or model.masks is None else model.allowed
-
     def _allowed(self, observation: Any, mask: Any) -> Bools:
         if mask is not None:
             self._need_discrete("mask")
-            return read_mask(mask, self._actions.size)
-        if not self.problem.masked:
-            return NO_MASK
-        states, masks = self.problem.observations, self._masks()
-        if self.mask_actions or masks is None or not isinstance(states, Finite):
-            raise missing_mask("mask=")
-        return np.asarray(masks[states.encode(observation)])
+        states = self.problem.observations
+        state = states.encode(observation) if isinstance(states, Finite) else None
+        return mask_at(self.problem, state, mask, required=self.mask_actions)
 
     def _need_discrete(self, name: str) -> None:
         if not isinstance(self._actions, Finite):
@@ -327,24 +319,23 @@ class PPO(Method):
     def _streams(self) -> Streams:
         return self._make_streams(self.problem, self._options["num_envs"], self._vector)
 
-    def __copy__(self) -> Self:
-        return copy.deepcopy(self)  # two learners with one rollout would corrupt each other's episodes
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self)  # the streams are made on first use, but are state
 
     def _option(self, name: str) -> Any:
         return self._alpha.now() if name == "alpha" and self._alpha else self._options[name]
 
     def _change(self, name: str, value: Any) -> None:
-        if name != "alpha":
-            return super()._change(name, value)
-        self._options["alpha"] = _step_size(name, value)
+        self._options["alpha"] = value
         self._alpha = None if isinstance(value, str) else timed(name, value, self._clock)
-        return None
 
     @classmethod
     def _remake(cls, subject: dict[str, Any], env: Any, options: dict[str, Any]) -> Self:
         if not isinstance(env, VectorEnv):
             return super()._remake(subject, env, options)
-        _compare(subject["spaces"], Problem(Spaces(env.single_observation_space, env.single_action_space)))
+        compare_spaces(
+            subject["spaces"], Problem(Spaces(env.single_observation_space, env.single_action_space))
+        )
         return cls(env, **options)
 
     def _state(self) -> dict[str, Any]:

@@ -12,7 +12,7 @@ from tdkit.core.random import Random
 from tdkit.engine.agent import NO_LIMIT
 from tdkit.engine.loop import World
 from tdkit.envs.problem import Problem
-from tdkit.experience.driver import make_world
+from tdkit.experience.worlds import make_world
 from tdkit.neural.inputs import Inputs
 
 

@@ -17,7 +17,7 @@ from tdkit.envs.making import make
 from tdkit.envs.masks import missing_mask, read_mask
 from tdkit.envs.problem import Problem
 from tdkit.envs.spaces import Spaces, codec
-from tdkit.experience.driver import GymWorld
+from tdkit.experience.worlds import GymWorld
 from tdkit.features.base import Reader
 from tdkit.methods.ppo.streams import Board, Streams
 from tdkit.neural.inputs import Inputs
