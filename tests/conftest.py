@@ -1,8 +1,15 @@
+import gc
 import shlex
+import signal
 
 import pytest
 
 from tdkit.core.compiler import functions
+
+# A shell's background jobs ignore Ctrl-C, and the tests that send it would wait for ever.
+signal.signal(signal.SIGINT, signal.default_int_handler)
+# Numba makes millions of objects. At the default of 700, a tenth of compiling is spent looking for cycles.
+gc.set_threshold(50_000)
 
 
 @pytest.fixture

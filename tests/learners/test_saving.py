@@ -108,6 +108,7 @@ def test_a_forged_file_cannot_make_kernels_index_out_of_range(make, path):
     agent.learn(steps=3)
     agent.save(path)
     kind, content, _ = storage.read(path)
+    accepted = refused = 0
     for place in range(len(list(leaves(content)))):
         for change in (
             lambda x: x + 1000,
@@ -125,8 +126,12 @@ def test_a_forged_file_cannot_make_kernels_index_out_of_range(make, path):
             storage.write(path, kind, forged)
             try:
                 td.load(path).learn(steps=12)
+                accepted += 1
             except (ValueError, td.DivergenceError):
-                continue
+                refused += 1
+
+    assert accepted > 30  # other weights, counts and seeds make a learner as good as any
+    assert refused > 100
 
 
 def test_a_foreign_file_is_named(path):
