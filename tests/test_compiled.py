@@ -27,7 +27,9 @@ MATRIX = np.random.default_rng(0).normal(size=(16, 3))
 
 def learned(cls, env, truth=None, **options):
     agent = cls(env, seed=0, max_episode_steps=45, **options)
+    before = agent.weights
     assert agent.learn(steps=120, truth=truth).compiled
+    assert (agent.weights != before).any(), f"{agent} learned nothing"
     return agent.weights
 
 
@@ -73,7 +75,9 @@ def ppo():
 
 RUNS = [
     partial(learned, td.Sarsa, "Acrobot-v1", n=3, features=F.Polynomial(1), temperature=1.0),
-    partial(learned, td.ExpectedSarsa, LAKE, lam=0.8, trace="dutch", features=F.Table(MATRIX)),
+    partial(
+        learned, td.ExpectedSarsa, LAKE, lam=0.8, trace="dutch", features=F.Table(MATRIX), initial_value=1.0
+    ),
     partial(learned, td.QLearning, "Taxi-v4", n=40, mask_actions=True, alpha=S.VisitCount(0.7)),
     partial(learned, td.DoubleQLearning, CAR, features=F.Aggregate(3), alpha=S.Linear(0.5, 0.1, steps=50)),
     partial(learned, td.DifferentialSarsa, "tdkit/AccessControl-v0", lam=0.5, trace="replacing"),
@@ -100,8 +104,8 @@ RUNS = [
 ]
 
 ABSTRACT = """
-Automatic Bootstrapping Dense Encoder Exploring Network Physics Policy Remembering Scaled Source StepSize
-Target Traced Twin Window
+Automatic Bootstrapping Dense Encoder Exploring Network Physics Policy PolicySource Remembering Scaled
+StepSize Target Traced Twin Window Wrapper
 """
 LEFT_OUT = {
     "Replay": "a published figure's own rule, which that figure's test runs",
@@ -139,10 +143,9 @@ def test_every_concrete_part_occurs(monkeypatch):
 def test_compiled_with_bounds_checks_they_give_the_same(tmp_path):
     """In a process of its own, since Numba keeps whatever it has already compiled without the checks."""
     path = tmp_path / "results.npz"
-    script = f"import numpy, test_compiled; numpy.savez({str(path)!r}, *test_compiled.results())"
+    script = f"import conftest, numpy, test_compiled; numpy.savez({str(path)!r}, *test_compiled.results())"
     variables = os.environ | {"NUMBA_BOUNDSCHECK": "1", "NUMBA_DISABLE_JIT": "0"}
     subprocess.run([sys.executable, "-c", script], cwd=Path(__file__).parent, env=variables, check=True)
     with np.load(path) as compiled:
         for run, ours, plain in zip(RUNS, compiled.values(), results(), strict=True):
-            assert plain.any(), f"{run} learned nothing"
             assert_allclose(ours, plain, rtol=1e-6, atol=1e-9, err_msg=f"{run}")

@@ -1,10 +1,11 @@
+import itertools
 import json
+import random
 import re
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 import tdkit as td
 from tdkit.cli import arguments
@@ -110,12 +111,16 @@ def test_values(text, expected):
 WORDS = ["tiles", "linear", "table", "swift", "steps=", "1", "-", "1e999", "9" * 400, *"()[]{}:,'*\0 x."]
 
 
-@settings(derandomize=True, database=None, deadline=None, max_examples=500)
-@given(st.lists(st.sampled_from(WORDS), max_size=9).map("".join))
-def test_any_text_is_a_learner_or_a_clear_error(text):
-    for name in ("alpha", "features"):
-        try:
+def test_any_text_is_a_learner_or_a_clear_error():
+    rng, accepted = random.Random(0), set()
+    texts = ["".join(rng.choices(WORDS, k=rng.randrange(10))) for _ in range(500)]
+    texts += map("".join, itertools.product(WORDS, repeat=2))
+    texts += [*WORDS, "tiles:1", "tiles(1)", "linear(1,1,steps=1)"]
+    for name, text in itertools.product(("alpha", "features"), texts):
+        with suppress(ValueError, TypeError):
             for value in arguments.values(text):
                 assert repr(td.TD(td.Spaces(3), **{name: value}).options[name]) == repr(value)
-        except (ValueError, TypeError):
-            continue
+            accepted.add(f"{name}={text}")
+    assert accepted >= {"alpha=1", "alpha=.1", "alpha=swift", "alpha=linear(1,1,steps=1)"}
+    assert accepted >= {"features=tiles", "features=tiles:1", "features=tiles(1)"}
+    assert not accepted & {"alpha=-1", "alpha=tiles", "alpha=1e999", "features=1", "features=swift"}

@@ -73,17 +73,24 @@ def test_bad_input(layout, options, message):
         td.Gridworld(layout, **options)
 
 
-@settings(max_examples=150, derandomize=True, deadline=None, database=None)
-@given(
-    rows=st.lists(st.text("....SGHC#", min_size=3, max_size=3), max_size=4),
-    damage=st.text(max_size=2) | st.just(""),
-    wind=st.lists(st.integers(-9, 9), min_size=3, max_size=3),
-    slip=st.sampled_from([0, 0.5, 1]),
-)
-def test_any_text_gives_a_sound_grid_or_a_clear_error(rows, damage, wind, slip):
-    try:
-        env = td.Gridworld("\n".join(rows) + damage, wind=wind, slip=slip, diagonal=True)
-    except ValueError as error:
-        assert str(error).startswith(("layout", "The rows of layout", "wind"))  # noqa: PT017
-    else:
-        assert set(env.layout.ravel()[td.solve(env).reachable]) <= set("S.F")
+def test_any_text_gives_a_sound_grid_or_a_clear_error():
+    accepted = []
+
+    @settings(max_examples=150, derandomize=True, deadline=None, database=None)
+    @given(
+        rows=st.lists(st.text("....SGHC#", min_size=3, max_size=3), max_size=4),
+        damage=st.text(max_size=2) | st.just(""),
+        wind=st.lists(st.integers(-9, 9), min_size=3, max_size=3),
+        slip=st.sampled_from([0, 0.5, 1]),
+    )
+    def check(rows, damage, wind, slip):
+        try:
+            env = td.Gridworld("\n".join(rows) + damage, wind=wind, slip=slip, diagonal=True)
+        except ValueError as error:
+            assert str(error).startswith(("layout", "The rows of layout", "wind"))  # noqa: PT017
+        else:
+            assert set(env.layout.ravel()[td.solve(env).reachable]) <= set("S.F")
+            accepted.append(env)
+
+    check()
+    assert len(accepted) > 15
