@@ -20,6 +20,7 @@ from numba.core.typing import templates
 from numba.extending import NativeValue, models, register_model, type_callable, typeof_impl, unbox
 from numba.np import arrayobj, numpy_support
 
+from tdkit.core.compiler import block_lowering  # noqa: F401  (it registers its primitives)
 from tdkit.core.compiler.functions import Inline, copy_memory, flat, rarely
 from tdkit.core.compiler.parts import Layout, Shape
 from tdkit.core.origin import is_built_in
