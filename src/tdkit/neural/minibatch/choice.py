@@ -14,7 +14,7 @@ from tdkit.neural import require_torch
 from tdkit.neural.minibatch.activations import Activation, Relu
 from tdkit.neural.minibatch.layer_norm import NormalisedPerceptron
 from tdkit.neural.minibatch.network import BatchNetwork
-from tdkit.neural.minibatch.perceptron import Perceptron
+from tdkit.neural.minibatch.perceptron import BatchPerceptron
 from tdkit.neural.network import checked_network, modules_in
 
 CNN = "cnn"
@@ -101,7 +101,7 @@ class Design:
         return [self._perceptron(head, random) for head in heads]
 
     def _perceptron(self, head: Head, random: np.random.Generator) -> BatchNetwork:
-        kind = NormalisedPerceptron if self.layer_norm else Perceptron
+        kind = NormalisedPerceptron if self.layer_norm else BatchPerceptron
         sizes = (math.prod(self.shape), *self.network, head.outputs)
         perceptron = kind.zeros(sizes, self.rows, self.activation(), self.epsilon)
         perceptron.draw(random, math.sqrt(2), head.gain)

@@ -7,13 +7,13 @@ import numpy as np
 from tdkit.core.arrays import Array, Ints
 from tdkit.core.compiler import Scratch, outlined
 from tdkit.core.compiler.blocks import LANES, load, root, row_sums, store, window, zero
-from tdkit.neural.minibatch.perceptron import Perceptron, rounded_up
+from tdkit.neural.minibatch.perceptron import BatchPerceptron, rounded_up
 from tdkit.neural.minibatch.products import NARROW, NARROW_ROW, TALL, multiply, unchanged
 
 _EPSILON = 1e-5
 
 
-class NormalisedPerceptron(Perceptron):
+class NormalisedPerceptron(BatchPerceptron):
     """It works on whole blocks of rows. Those beyond the batch hold leftovers, which nothing else reads."""
 
     real: Final[Array]  # [level, unit]: 1, or 0 for padding

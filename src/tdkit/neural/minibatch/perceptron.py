@@ -36,7 +36,7 @@ def _starts(lengths: Any) -> Ints:
     return np.cumsum([0, *lengths], dtype=np.int64)
 
 
-class Perceptron(BatchNetwork, Aligned):
+class BatchPerceptron(BatchNetwork, Aligned):
     """Hidden layers, and then a linear head. Level 0 is the inputs, and layer i leads from level i to i + 1.
 
     A hidden layer's weights are a row of biases and then a row for each input. The head may be too thin to
