@@ -3,6 +3,7 @@
 A block is a list of LLVM vectors of `LANES` numbers, row by row. LLVM splits each into the CPU's registers.
 """
 
+import math
 import operator
 from collections.abc import Callable
 from functools import partial
@@ -20,6 +21,9 @@ from tdkit.core.compiler.blocks import LANES
 
 WORD, LANE = ir.IntType(64), ir.IntType(32)
 VECTOR = ir.VectorType(ir.FloatType(), LANES)
+WHOLES = ir.VectorType(LANE, LANES)
+_MANTISSA_BITS, _EXPONENT_BIAS = 23, 127
+_ROUNDER = 1.5 * 2**_MANTISSA_BITS  # adding it rounds a float32 to a whole number, held in its lowest bits
 HAS_ROOM_FOR_WIDE = "+avx512f" in cpu_target.target_context.codegen().magic_tuple()[2].split(",")
 
 
@@ -236,6 +240,48 @@ def _transposed(call: Call) -> Any:
 @_primitive(blocks.root, _broadcast)
 def _root(call: Call) -> Any:
     return [call.intrinsic("sqrt", vector) for vector in call.vectors(0, call.result)]
+
+
+def _all(number: float) -> Any:
+    return VECTOR([float(number)] * LANES)
+
+
+def _polynomial(call: Call, x: Any, coefficients: list[float]) -> Any:
+    """The coefficients start with the constant."""
+    total = _all(coefficients[-1])
+    for coefficient in reversed(coefficients[:-1]):
+        total = call.intrinsic("fmuladd", total, x, _all(coefficient))
+    return total
+
+
+@_primitive(blocks.exp, _broadcast)
+def _exp(call: Call) -> Any:
+    """2^k e^r, with k whole and r small. The power is written straight into a float's exponent."""
+    builder, results = call.builder, []
+    for x in call.vectors(0, call.result):
+        x = builder.select(builder.fcmp_ordered("<", x, _all(-88.0)), _all(-88.0), x)
+        x = builder.select(builder.fcmp_ordered(">", x, _all(89.0)), _all(89.0), x)
+        shifted = call.intrinsic("fmuladd", x, _all(1 / math.log(2)), _all(_ROUNDER + _EXPONENT_BIAS))
+        whole = builder.fsub(shifted, _all(_ROUNDER + _EXPONENT_BIAS))
+        rest = call.intrinsic("fmuladd", whole, _all(-math.log(2)), x)
+        power = builder.shl(builder.bitcast(shifted, WHOLES), WHOLES([_MANTISSA_BITS] * LANES))
+        series = _polynomial(call, rest, [1 / math.factorial(n) for n in range(7)])
+        results.append(builder.fmul(builder.bitcast(power, VECTOR), series))
+    return results
+
+
+@_primitive(blocks.log, _broadcast)
+def _log(call: Call) -> Any:
+    """k log 2 + log m, with m from √½ to √2, where log m = 2 atanh((m - 1) / (m + 1))."""
+    builder, shift, results = call.builder, WHOLES([_MANTISSA_BITS] * LANES), []
+    for x in call.vectors(0, call.result):
+        bits = builder.bitcast(x, WHOLES)
+        whole = builder.ashr(builder.sub(bits, builder.bitcast(_all(math.sqrt(0.5)), WHOLES)), shift)
+        m = builder.bitcast(builder.sub(bits, builder.shl(whole, shift)), VECTOR)
+        z = builder.fdiv(builder.fsub(m, _all(1.0)), builder.fadd(m, _all(1.0)))
+        series = builder.fmul(z, _polynomial(call, builder.fmul(z, z), [2, 2 / 3, 2 / 5, 2 / 7]))
+        results.append(call.intrinsic("fmuladd", builder.sitofp(whole, VECTOR), _all(math.log(2)), series))
+    return results
 
 
 def _select(comparison: str, call: Call) -> Any:

@@ -75,6 +75,16 @@ def root(block: Block) -> Block:
     return np.sqrt(block)
 
 
+def exp(block: Block) -> Block:
+    """Compiled, it is within 2e-6 of the truth in ratio. It gives 0 below -88, and infinity above 88.4."""
+    return np.exp(block)
+
+
+def log(block: Block) -> Block:
+    """For positive, finite numbers that are not subnormal. Compiled, it gives nonsense for others."""
+    return np.log(block)
+
+
 def if_above(block: Block, limit: Block | float, then: Block | float, otherwise: Block | float) -> Block:
     """Entry by entry, `then if block > limit else otherwise`."""
     return np.where(block > limit, then, otherwise).astype(np.float32)

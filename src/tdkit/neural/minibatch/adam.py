@@ -96,6 +96,16 @@ class Parameters(Aligned):
     def _row(self, vector: Array) -> Array:
         return window(vector, 0, 1, len(vector), 0)
 
+    def checkpoint(self) -> Callable[[], None]:
+        """A function that puts the present state back."""
+        kept = self.steps, self.weights.copy(), self.means.copy(), self.squares.copy()
+
+        def roll_back() -> None:
+            self.steps, self.weights[:], self.means[:], self.squares[:] = kept
+            self.gradient[:] = 0.0
+
+        return roll_back
+
     def state(self, split: Callable[[Array], list[Array]]) -> dict[str, Any]:
         """As `BatchNetwork.state`. `split` gives views of the entries of a vector that are not padding."""
         state: dict[str, Any] = {"steps": self.steps, "means": [], "squares": []}

@@ -43,7 +43,7 @@ class BatchInputs(streaming.Inputs):
 class RealInputs(streaming.Standardised, BatchInputs):
     """Real features, as deviations from their mean so far. Until one is noticed they pass unchanged."""
 
-    binary: Final[Bools]  # these are never standardised
+    binary: Final[Bools]  # type: ignore[misc]  # these are never standardised
 
     @kernel
     @outlined

@@ -129,6 +129,9 @@ class ModuleNetwork(BatchNetwork):
             "squares": [to_array(tensor) for tensor in training.squares] if self.steps else [],
         }
 
+    def array_counts(self) -> tuple[int, int]:
+        return len(self.training.module.tensors()), len(self.training.owned)
+
     def resume(self, state: dict[str, Any]) -> None:
         training, tensors = self.training, self.training.module.tensors()
         shapes = [tuple(tensor.shape) for tensor in tensors]

@@ -1,5 +1,7 @@
 """What a network that learns from batches must do. Each method's loss is written once, against this."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any, Final, Self
 
 from tdkit.core.arrays import Array
@@ -47,11 +49,19 @@ class BatchNetwork(Part):
     def rescale(self, factor: float, shift: float) -> None:
         """Turn each output y into factor y + shift, if the last layer is known. A module has to learn it."""
 
+    def checkpoint(self) -> Callable[[], None]:
+        """A function that puts the present state back. Python only."""
+        return partial(self.resume, self.state())
+
     def state(self) -> dict[str, Any]:
         """A copy: `steps`, and lists of arrays for `weights` and, after a step, `means` and `squares`.
 
         Python only, like `resume`. `copy.deepcopy` copies a whole network.
         """
+        raise NotImplementedError
+
+    def array_counts(self) -> tuple[int, int]:
+        """How many arrays `state` gives for the weights and, after a step, for each moment."""
         raise NotImplementedError
 
     def resume(self, state: dict[str, Any]) -> None:

@@ -4,7 +4,7 @@ Sizes are data, so one compiled form serves every network. Each layer's units ar
 multiple of `LANES`. The padding's weights start at 0 and get no gradient, so they stay there.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Final, Self
 
 import numpy as np
@@ -56,8 +56,8 @@ class BatchPerceptron(BatchNetwork, Aligned):
     transposes: Scratch  # of the weights, for going back
     blank: Scratch
     ones: Scratch
-    count: int = 0  # of the rows in the latest pass
-    transposed: bool = False  # are the transposes up to date?
+    count: int  # of the rows in the latest pass
+    transposed: bool  # are the transposes up to date?
 
     @classmethod
     def zeros(cls, sizes: Sequence[int], rows: int, activation: Activation, epsilon: float) -> Self:
@@ -86,11 +86,13 @@ class BatchPerceptron(BatchNetwork, Aligned):
             transposes=np.zeros(transpose_starts[-1], np.float32),
             blank=np.zeros(widths.max(), np.float32),
             ones=np.ones(rows, np.float32),
+            count=0,
+            transposed=False,
             **cls._own_fields(units, levels, widths, rows),
         )
 
     @classmethod
-    def _own_fields(cls, units: Array, sizes: Ints, widths: Ints, rows: int) -> dict[str, Array]:
+    def _own_fields(cls, units: Array, sizes: Ints, widths: Ints, rows: int) -> dict[str, Any]:
         return {}
 
     def draw(self, random: np.random.Generator, gain: float, head_gain: float) -> None:
@@ -195,7 +197,7 @@ class BatchPerceptron(BatchNetwork, Aligned):
 
     @kernel
     def squared_gradient(self) -> float:
-        return self.parameters.squared_gradient()
+        return float(self.parameters.squared_gradient())
 
     @kernel
     def step(self, alpha: float, scale: float) -> None:
@@ -214,6 +216,18 @@ class BatchPerceptron(BatchNetwork, Aligned):
             biases[output] = factor * biases[output] + shift
             for i in range(head.shape[1]):
                 head[output, i] *= factor
+
+    def checkpoint(self) -> Callable[[], None]:
+        put_back = self.parameters.checkpoint()
+
+        def roll_back() -> None:
+            self.transposed = False
+            put_back()
+
+        return roll_back
+
+    def array_counts(self) -> tuple[int, int]:
+        return 2 * len(self.sizes), 2 * len(self.sizes)
 
     def state(self) -> dict[str, Any]:
         return self.parameters.state(self._split)
@@ -271,4 +285,4 @@ class BatchPerceptron(BatchNetwork, Aligned):
 def _orthogonal(random: np.random.Generator, rows: int, columns: int) -> Array:
     basis, triangle = np.linalg.qr(random.standard_normal((max(rows, columns), min(rows, columns))))
     basis = basis * np.sign(np.diag(triangle))
-    return basis if rows >= columns else basis.T
+    return np.asarray(basis if rows >= columns else basis.T)
