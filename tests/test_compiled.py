@@ -19,6 +19,9 @@ from numpy.testing import assert_allclose
 import tdkit as td
 from tdkit.core.compiler import functions
 from tdkit.core.compiler.parts import Layout, describe
+from tdkit.envs.problem import Problem
+from tdkit.neural.minibatch.choice import Design, Head
+from tdkit.neural.minibatch.inputs import observer
 
 F, S = td.features, td.schedules
 LAKE, CAR, POLE, WALK = "FrozenLake-v1", "MountainCar-v0", "CartPole-v1", "tdkit/RandomWalk-v0"
@@ -67,6 +70,18 @@ def nexting():
     return learner.run(readings, readings)
 
 
+def batch_networks():
+    """Each kind of inputs, through the layers that no other run has."""
+    boxes = gymnasium.spaces.Box(0, 255, (4, 4), np.uint8), gymnasium.spaces.MultiDiscrete([40, 40])
+    outputs = []
+    for space, convolved in [(boxes[0], True), (boxes[1], False), (gymnasium.spaces.Discrete(3), False)]:
+        seen = observer(Problem(td.Spaces(space, 2)), None, convolved)
+        design = Design(network=(5,), shape=seen.shape, rows=2, layer_norm=True)
+        (network,) = design.make([Head(2)], np.random.default_rng(0))
+        outputs.append(seen.outputs(network, seen.rows(np.ones((3, *space.shape), int))))
+    return np.array(outputs, np.float32)
+
+
 def ppo():
     agent = td.PPO("Pendulum-v1", network=(3,), seed=0, rollout_steps=8, epochs=1)
     agent.learn(steps=20)
@@ -98,17 +113,22 @@ RUNS = [
     lambda: td.evaluate("uniform", 3, env=LAKE, seed=0).lengths,
     stepped_and_replayed,
     nexting,
+    batch_networks,
     ppo,
     lambda: td.solve(LAKE, method="value_iteration").v,
     lambda: td.sweep(td.TD, WALK, seeds=2, episodes=3, workers=1, seed=0).scores,
 ]
 
 ABSTRACT = """
+Activation Aligned BatchNetwork
 Automatic Bootstrapping Dense Encoder Exploring Network Physics Policy PolicySource Remembering Scaled
 StepSize Target Traced Twin Window Wrapper
 """
 LEFT_OUT = {
     "Replay": "a published figure's own rule, which that figure's test runs",
+    "ModuleNetwork": "never compiled",
+    "BatchPerceptron": "tested against torch",
+    "Tanh": "tested against torch",
     "TorchNetwork": "never compiled",
 }
 
@@ -148,4 +168,5 @@ def test_compiled_with_bounds_checks_they_give_the_same(tmp_path):
     subprocess.run([sys.executable, "-c", script], cwd=Path(__file__).parent, env=variables, check=True)
     with np.load(path) as compiled:
         for run, ours, plain in zip(RUNS, compiled.values(), results(), strict=True):
-            assert_allclose(ours, plain, rtol=1e-6, atol=1e-9, err_msg=f"{run}")
+            rtol, atol = (1e-3, 1e-5) if ours.dtype == np.float32 else (1e-6, 1e-9)
+            assert_allclose(ours, plain, rtol=rtol, atol=atol, err_msg=f"{run}")

@@ -1,4 +1,4 @@
-"""Compiles kernels with Numba. This file and `lowering.py` hold every use of its internals."""
+"""Compiles kernels with Numba. This file and the two on lowering hold every use of its internals."""
 
 import pickle
 import sys
