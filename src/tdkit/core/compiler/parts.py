@@ -186,6 +186,14 @@ class Part:
         """Are this part and all that it holds of tdkit's own classes?"""
         return self._layout.ours
 
+    def get_saved(self, name: str) -> Any:
+        """A field of state, as it is saved. A part may leave out the unused rows of an array."""
+        return getattr(self, name)
+
+    def put_saved(self, name: str, value: Any) -> None:
+        """Take back what `get_saved` gave."""
+        setattr(self, name, value)
+
     def consistent(self) -> bool:
         """Is the state safe to run? A part that keeps indices overrides this, to guard against bad files."""
         return True

@@ -18,7 +18,7 @@ class Snapshot:
             for field in part._fields:
                 if field.saved and field.scalar:
                     words.append(part._address + 8 * part._layout.offsets[field.name])
-                elif field.saved and isinstance(array := getattr(part, field.name), np.ndarray):
+                elif field.saved and isinstance(array := part.get_saved(field.name), np.ndarray):
                     self._arrays.append((part, field.name, array.copy()))
         self._words = np.zeros(len(words), np.int64)
         kept = address(self._words)

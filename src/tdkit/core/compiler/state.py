@@ -20,7 +20,7 @@ def state_fields(root: Part) -> Iterator[tuple[str, Part, str]]:
 
 def get_state(root: Part) -> dict[str, Any]:
     """Every scalar and array of state, by a path such as "rule.weights.w". The arrays are not copies."""
-    return {path: getattr(part, name) for path, part, name in state_fields(root)}
+    return {path: part.get_saved(name) for path, part, name in state_fields(root)}
 
 
 def put_state(root: Part, state: dict[str, Any], version: int) -> None:
@@ -41,7 +41,7 @@ def put_state(root: Part, state: dict[str, Any], version: int) -> None:
             )
         if type(saved) is int:
             checks.integer(path, saved, -(2**63))
-        setattr(part, name, saved)
+        part.put_saved(name, saved)
     for prefix, part in walk(root):
         if not part.consistent():
             raise ValueError(f"The saved state is damaged: {prefix or 'the agent'} contradicts itself")
