@@ -126,6 +126,7 @@ StepSize Target Traced Twin Window Wrapper
 """
 LEFT_OUT = {
     "Replay": "a published figure's own rule, which that figure's test runs",
+    "ReplayBuffer": "its own tests compile it",
     "ModuleNetwork": "never compiled",
     "BatchPerceptron": "tested against torch",
     "Tanh": "tested against torch",
