@@ -117,6 +117,7 @@ def test_lazy_traces_equal_eager_ones_over_a_million_steps(gamma, lam, size):
     assert_allclose(lazy.weights, eager.weights, rtol=0, atol=1e-9)
 
 
+@pytest.mark.usefixtures("interpreted")
 def test_a_nan_among_raw_features_is_named_and_changes_nothing():
     x = np.random.default_rng(0).normal(size=(1001, 4))
     log = {
@@ -172,6 +173,7 @@ def test_memory_does_not_follow_the_steps():
     assert peak < 1e6
 
 
+@pytest.mark.usefixtures("interpreted")
 def test_global_random_state_is_left_alone():
     before = random.getstate(), pickle.dumps(np.random.get_state())
     for env in ("FrozenLake-v1", in_python("FrozenLake-v1")):
@@ -194,6 +196,7 @@ def test_evaluating_and_pickling_do_not_disturb_a_run(make):
     assert_array_equal(first, second)
 
 
+@pytest.mark.usefixtures("interpreted")
 def test_two_learners_can_share_an_environment():
     env = in_python("CliffWalking-v1")
     agents = [td.QLearning(env, alpha=1.0, gamma=0.9, epsilon=1.0, seed=seed) for seed in (0, 1)]
@@ -204,6 +207,7 @@ def test_two_learners_can_share_an_environment():
     assert (agents[0].q >= td.solve("CliffWalking-v1", gamma=0.9).q - 1e-6)[:37].all()
 
 
+@pytest.mark.usefixtures("interpreted")
 def test_a_bad_reward_from_an_environment_is_named():
     env = gymnasium.wrappers.TransformReward(gymnasium.make("CliffWalking-v1"), lambda reward: np.nan)
     agent = td.Sarsa(env)

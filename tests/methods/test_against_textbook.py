@@ -7,7 +7,6 @@ from numpy.testing import assert_allclose
 from textbook import ACTIONS, MATRICES, STATES
 
 import tdkit as td
-from tdkit.core.compiler import functions
 from tdkit.core.random import Random
 from tdkit.engine.agent import RULE
 
@@ -201,8 +200,7 @@ def test_the_middle_expectile_is_td_0(form):
         ("ExpectedSarsa", "dense", {"n": 20}),
     ],
 )
-def test_compiled_code_agrees_too(monkeypatch, kind, form, options):
-    monkeypatch.setattr(functions, "INTERPRETED", False)
+def test_long_episodes_agree_too(kind, form, options):
     steps = textbook.transitions(2000, ends=0.02)
     agent, start = replayed(kind, form, steps, alpha=0.02, gamma=0.9, **options)
     reference = textbook.n_step if "n" in options else textbook.with_traces

@@ -10,9 +10,15 @@ from tdkit.learners.learner import Learner
 LEARNERS = [cls for cls in methods.learners().values() if issubclass(cls, Learner)]
 
 
+@pytest.mark.usefixtures("interpreted")
 @pytest.mark.parametrize("cls", LEARNERS)
-def test_every_learner_passes(cls):
-    td.check_learner(cls)
+def test_every_learner_passes_the_short_checks(cls):
+    td.check_learner(cls, skip="converges")
+
+
+@pytest.mark.parametrize("cls", LEARNERS)
+def test_every_learner_converges(cls):
+    td.check_learner(cls, skip=CHECKS.keys() - {"converges"})
 
 
 @pytest.mark.usefixtures("interpreted")

@@ -9,6 +9,7 @@ import tdkit as td
 Swift, SPACE = td.schedules.Swift, td.Spaces(Box(-9, 9, (6,)))
 
 
+@pytest.mark.usefixtures("interpreted")
 @pytest.mark.parametrize(
     ("kind", "initial", "expected"),
     [
