@@ -10,6 +10,7 @@ from typing import Any, ClassVar, dataclass_transform
 import numpy as np
 
 from tdkit.core import checks
+from tdkit.core.locking import ThreadSafe
 
 Check = Callable[[str, Any], Any]
 
@@ -33,7 +34,8 @@ class Option:
     def __set__(self, instance: Any, value: Any) -> None:
         if not instance._can_change(self.name):
             raise AttributeError(f"{self.name} cannot be changed once a learner is made. Make a new one.")
-        instance._change(self.name, self.checked(value))
+        with instance._lock:
+            instance._change(self.name, self.checked(value))
 
     def checked(self, value: Any) -> Any:
         return value if self.check is None or value is self.default else self.check(self.name, value)
@@ -65,12 +67,13 @@ count: Check = partial(checks.integer, low=1, high=2**61)
 
 
 @dataclass_transform(kw_only_default=True, eq_default=False, field_specifiers=(option, dataclasses.field))
-class Configured:
+class Configured(ThreadSafe):
     """In a subclass, `name: type = default` or `name: type = option(...)` declares an option."""
 
     declared: ClassVar[dict[str, Option]] = {}
 
     def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
         cls.declared = {}
         for base in reversed(cls.__mro__):
             cls.declared |= {name: value for name, value in vars(base).items() if isinstance(value, Option)}

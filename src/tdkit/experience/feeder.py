@@ -15,7 +15,7 @@ from tdkit.envs.problem import Problem
 from tdkit.experience.driver import Driver
 from tdkit.experience.history import History
 from tdkit.experience.log import Log
-from tdkit.experience.pending_row import Replayer, checked_row
+from tdkit.experience.pending_row import Replayer
 from tdkit.experience.stepper import AskPolicies, Stepper
 from tdkit.experience.worlds import GymWorld, make_world, refuse_endless
 from tdkit.features.base import Reader
@@ -104,12 +104,15 @@ class Feeder:
         self.agent.respond(status)
         return self.agent.action
 
-    def replay(self, log: Log) -> Floats:
-        """Learn from a log's rows, and return their TD errors."""
-        self._replayer.check(self.agent, log)
+    def replay(self, log: Log, can_undo: bool = False) -> Floats:
+        """Learn from a log's rows, and return their TD errors.
+
+        If the caller `can_undo` a failed call, gaps are looked for while learning, which saves a pass.
+        """
+        self._replayer.check(self.agent, log, search=not can_undo)
         if self.way != REPLAYED:
             self._switch(REPLAYED, NO_LIMIT)
-        return self._replayer.feed(self.agent, log)
+        return self._replayer.feed(self.agent, log, search=can_undo)
 
     def truncate(self) -> None:
         """End the open episode, if there is one."""
@@ -139,7 +142,7 @@ class Feeder:
             "random": get_state(self.random),
             "twin": get_state(world.twin) if isinstance(world, World) else None,
             "way": None if lost else self.way,
-            "waiting": self._replayer.waiting,
+            **self._replayer.state(),
         }
 
     def resume(self, state: dict[str, Any], version: int) -> None:
@@ -155,8 +158,7 @@ class Feeder:
                 put_state(world.twin, state["twin"], version)
             else:
                 self.way = None
-        waiting = state["waiting"]
-        self._replayer.waiting = checked_row(waiting, self.reader, len(self.agent.mask)) if waiting else None
+        self._replayer.resume(state, self.reader, len(self.agent.mask))
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name not in _BOUND}

@@ -9,6 +9,7 @@ import numpy as np
 from tdkit.core import checks
 from tdkit.core.arrays import Array, Bools, Floats
 from tdkit.core.compiler import Part, Scratch, kernel, variants
+from tdkit.core.locking import Lock, ThreadSafe
 from tdkit.core.random import Random
 from tdkit.engine.policies import Exploring, Policy, greedy
 from tdkit.engine.view import View
@@ -17,6 +18,7 @@ from tdkit.envs.masks import NO_MASK, read_mask
 from tdkit.envs.problem import Problem
 from tdkit.envs.spaces import Finite
 from tdkit.experience.log import Log, known_masks
+from tdkit.experience.on_policy import check_made_by
 from tdkit.experience.stepper import AskPolicies
 from tdkit.experience.transitions import Transitions
 from tdkit.features.base import Reader
@@ -83,7 +85,7 @@ class LearnedPolicy(PolicySource):
         self.chances(observation, mask)
 
 
-class PolicySnapshot:
+class PolicySnapshot(ThreadSafe):
     """An agent's policy as it was: a function from an observation to each action's probability."""
 
     def __init__(self, source: LearnedPolicy, reader: Reader, problem: Problem) -> None:
@@ -92,8 +94,10 @@ class PolicySnapshot:
         self.compiled = reader is problem.observations
 
     def frozen(self) -> "PolicySnapshot":
+        """A copy that shares no weights or scratch space with this one."""
         frozen = copy.copy(self)
         frozen.source = copy.deepcopy(self.source)
+        frozen._lock = Lock()
         return frozen
 
     def __call__(self, observation: Any, mask: Any = None) -> Floats:
@@ -198,6 +202,14 @@ class GivenPolicies:
     def ask(self) -> AskPolicies | None:
         """What Python must call with each observation and its mask, if anything."""
         return None if self.compiled else self._ask
+
+    def check_on_policy(self, log: Log, given: Transitions) -> None:
+        """Refuse a log whose actions the target policy cannot have chosen."""
+        if log.next_masks.size and not log.masks.size:  # the chances depend on masks that we do not have
+            return
+        chances = self.target.rows(given.observations, log.masks if log.masks.size else None)
+        states = log.observations if log.observations.ndim == 1 else None
+        check_made_by(np.broadcast_to(chances, (len(log.actions), chances.shape[1])), log.actions, states)
 
     def ratios(self, log: Log, given: Transitions) -> Floats:
         """The importance ratio of each logged action."""

@@ -6,13 +6,16 @@ from typing import Final
 import numpy as np
 
 from tdkit.core.arrays import Array, Bools, Floats, Ints
-from tdkit.core.compiler import Part, kernel, variants
+from tdkit.core.compiler import Part, kernel, rarely, variants
 from tdkit.core.progress import Pace
 from tdkit.engine.agent import OVER, WAITING, Agent
 from tdkit.engine.rules.base import Moment
 
 UNKNOWN = -1
 """In `next_actions`, an action that was never chosen."""
+
+GAP = -5
+"""What `feed` returns at a row that ends no episode, and yet does not lead to the next row."""
 
 
 class Log(Part):
@@ -42,9 +45,11 @@ class Log(Part):
         return int(self.actions[row + 1]) if known else UNKNOWN
 
     @kernel
-    def feed(self, agent: Agent, td_errors: Floats, start: int, stop: int) -> tuple[int, int]:
-        """Return the next row to feed, and 0, WAITING or DIVERGED."""
+    def feed(self, agent: Agent, td_errors: Floats, start: int, stop: int, in_order: bool) -> tuple[int, int]:
+        """Return the next row to feed, and 0, WAITING, DIVERGED or, if rows must be `in_order`, GAP."""
         for row in range(start, stop):
+            if in_order and rarely(self.gap_after(row)):
+                return row, GAP
             action = self.actions[row] if len(self.actions) else 0
             x = agent.encoder.encode(self.observations[row], agent.current)
             now = Moment(x, action, self.masks[row], self.ratios[row] if len(self.ratios) else 1.0)
@@ -63,25 +68,45 @@ class Log(Part):
                 return row + 1, WAITING if agent.rule.waiting() else 0
         return stop, 0
 
-    def run(self, agent: Agent, rows: int, pace: Pace) -> Floats:
+    def run(self, agent: Agent, rows: int, pace: Pace, in_order: bool = False) -> Floats:
         """Feed the first `rows`. The others' TD errors are NaN."""
         td_errors, row = np.empty(len(self.rewards)), 0
         td_errors[rows:] = np.nan
-        feed = Log.feed.bind(self, agent, like=(td_errors, 0, 0))
+        feed = Log.feed.bind(self, agent, like=(td_errors, 0, 0, False))
         while row < rows:
             start, began = row, time.perf_counter()
-            row, status = feed(td_errors, row, min(row + pace.size, rows))
+            row, status = feed(td_errors, row, min(row + pace.size, rows), in_order)
             pace.took(row - start, time.perf_counter() - began)
+            if status == GAP:
+                raise gap_error(row)
             agent.respond(status)
         return td_errors
 
+    def gap_after(self, row: int) -> bool:
+        """Does this row end no episode, and yet not lead to the next row?"""
+        if row + 1 == len(self.rewards) or self.ended(row):
+            return False
+        return bool(differ(self.next_observations[row], self.observations[row + 1]))
+
     @kernel
     def first_gap(self) -> int:
-        """The first row that ends no episode and yet does not lead to the next row, or -1."""
-        for row in range(len(self.rewards) - 1):
-            if not self.ended(row) and differ(self.next_observations[row], self.observations[row + 1]):
+        """The first row with a gap after it, or -1."""
+        for row in range(len(self.rewards)):
+            if self.gap_after(row):
                 return row
         return -1
+
+
+def gap_error(row: int | None) -> ValueError:
+    """For a gap after this row or, with None, between two calls."""
+    this, following = "The last call's last row", "this call's first"
+    if row is not None:
+        this, following = f"Row {row:,}", f"row {row + 1:,}"
+    return ValueError(
+        f"{this} ends no episode, yet its next observation is not the observation of {following}, and this "
+        "method needs the rows to follow one another. Put them in order, and mark the last row of each "
+        "episode that was cut off as truncated. One-step SARSA takes any order if you pass next_actions=."
+    )
 
 
 def _differ(first: Array, second: Array) -> bool:

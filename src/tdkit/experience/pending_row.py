@@ -7,7 +7,7 @@ import numpy as np
 from tdkit.core.arrays import Array, Floats
 from tdkit.core.progress import Pace
 from tdkit.engine.agent import Agent
-from tdkit.experience.log import Log, differ
+from tdkit.experience.log import Log, differ, gap_error
 from tdkit.features.base import Reader
 
 
@@ -17,22 +17,37 @@ class Replayer:
     def __init__(self) -> None:
         self.pace = Pace()
         self.waiting: dict[str, Array] | None = None  # a last row whose next action is not known yet
+        self._reached: Any = None  # the observation that the next log must start from, if order matters
 
-    def check(self, agent: Agent, log: Log) -> None:
-        """A rule that takes its next action from the next row needs the rows to follow one another."""
-        if self.waiting is not None and differ(self.waiting["next_observations"][0], log.observations[0]):
-            raise _gap("The last call's last row", "this call's first")
-        if _takes_action_from_next_row(agent, log) and (row := log.first_gap()) >= 0:
-            raise _gap(f"Row {row:,}", f"row {row + 1:,}")
+    def check(self, agent: Agent, log: Log, search: bool) -> None:
+        """Refuse a log that does not carry on from the last or, with `search`, that has a gap within it."""
+        reached = self._reached if self.waiting is None else self.waiting["next_observations"][0]
+        if reached is not None and differ(reached, log.observations[0]):
+            raise gap_error(None)
+        if search:
+            check_order(agent, log)
 
-    def feed(self, agent: Agent, log: Log) -> Floats:
+    def feed(self, agent: Agent, log: Log, search: bool) -> Floats:
+        """With `search`, it looks for gaps as it goes, and so may fail with some rows learned."""
         self.release(agent, next_actions=log.actions[:1])
-        rows = len(log.rewards)
-        waits = _takes_action_from_next_row(agent, log) and not log.ended(rows - 1)
-        td_errors = log.run(agent, rows - 1 if waits else rows, self.pace)
+        rows, in_order = len(log.rewards), _needs_order(agent, log)
+        left_open = not log.ended(rows - 1)
+        waits = left_open and _takes_action_from_next_row(agent, log)
+        self._reached = None
+        td_errors = log.run(agent, rows - 1 if waits else rows, self.pace, in_order and search)
         if waits:
             self.waiting = log.columns(slice(-1, None))
+        elif left_open and in_order:
+            self._reached = log.next_observations[-1].copy()
         return td_errors
+
+    def state(self) -> dict[str, Any]:
+        reached = {} if self._reached is None else {"reached": self._reached}
+        return {"waiting": self.waiting} | reached
+
+    def resume(self, state: dict[str, Any], reader: Reader, actions: int) -> None:
+        self.waiting = _checked_row(state["waiting"], reader, actions) if state["waiting"] else None
+        self._reached = state.get("reached")
 
     def release(self, agent: Agent, **settled: Any) -> None:
         """Feed the waiting row, now that its next action is known or its episode is truncated."""
@@ -41,10 +56,21 @@ class Replayer:
             Log(**waiting | settled).run(agent, 1, self.pace)
 
     def truncate(self, agent: Agent) -> None:
+        self._reached = None
         self.release(agent, truncated=np.ones(1, bool))
 
 
-def checked_row(saved: dict[str, Array], reader: Reader, actions: int) -> dict[str, Array]:
+def check_order(agent: Agent, log: Log) -> None:
+    """Refuse rows that do not follow one another, if the rule needs them to."""
+    if _needs_order(agent, log) and (row := log.first_gap()) >= 0:
+        raise gap_error(row)
+
+
+def _needs_order(agent: Agent, log: Log) -> bool:
+    return agent.rule.spans_steps() or _takes_action_from_next_row(agent, log)
+
+
+def _checked_row(saved: dict[str, Array], reader: Reader, actions: int) -> dict[str, Array]:
     """A waiting row from a file, which must be safe for compiled code."""
     log = Log(**saved)
     sound = (
@@ -71,10 +97,3 @@ def _fits(column: Array, reader: Any) -> bool:
         return column.shape[1:] == blank.shape
     in_range = ((column >= -blank.ndim) & (column < reader.size)).all()  # lists of indices are padded with -1
     return bool(in_range) and column.size <= getattr(reader, "most", 1)
-
-
-def _gap(row: str, following: str) -> ValueError:
-    return ValueError(
-        f"{row} ends no episode, yet its next observation is not the observation of {following}, so its "
-        "next action is unknown. Mark it as truncated, or pass next_actions=."
-    )

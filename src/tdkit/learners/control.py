@@ -6,6 +6,7 @@ import numpy as np
 
 from tdkit.core import checks
 from tdkit.core.arrays import Bools, Floats, read_only
+from tdkit.core.locking import unlocked
 from tdkit.core.options import option
 from tdkit.engine.policies import EpsilonGreedy, Exploring, Softmax
 from tdkit.envs.masks import NO_MASK, mask_at, model_masks, table_masks
@@ -23,13 +24,15 @@ from tdkit.learners.prediction import Player
 class Acting(Learner):
     """Learns a number for each action, and takes the action whose number is highest, or explores."""
 
+    @unlocked
     def act(self, observation: Any, mask: Any = None) -> Any:
         """The first of the best allowed actions. Repeatable, and changes nothing."""
-        read = self._kit.reader.encode(observation)
-        if mask is None and not self.problem.masked:
-            return self._decode(self._readout.best(read)[0])
-        allowed = mask_at(self.problem, read, mask, required=self.mask_actions)
-        return self._decode(self._readout.best_allowed(read, allowed))
+        with self._lock:
+            read = self._kit.reader.encode(observation)
+            if mask is None and not self.problem.masked:
+                return self._decode(self._readout.best(read)[0])
+            allowed = mask_at(self.problem, read, mask, required=self.mask_actions)
+            return self._decode(self._readout.best_allowed(read, allowed))
 
     def policy(self, explore: bool = False, masks: Bools | None = None) -> Any:
         """A snapshot of the greedy policy or, with `explore`, of the one that is followed while learning.
@@ -114,16 +117,18 @@ class Control(Acting):
         self._readout.best_allowed(self._kit.reader.encode(observation), NO_MASK)
         return self._readout.view.seen.copy()
 
+    @unlocked
     def value(self, observation: Any, mask: Any = None) -> float:
         """The best allowed action's value."""
-        read = self._kit.reader.encode(observation)
-        if mask is None and not self.problem.masked:
-            return float(self._readout.best(read)[1])
-        if mask is None and (model_masks(self.problem) is None or type(read) is not int):
-            allowed = NO_MASK
-        else:
-            allowed = mask_at(self.problem, read, mask, required=False)
-        return float(self._readout.view.seen[self._readout.best_allowed(read, allowed)])
+        with self._lock:
+            read = self._kit.reader.encode(observation)
+            if mask is None and not self.problem.masked:
+                return float(self._readout.best(read)[1])
+            if mask is None and (model_masks(self.problem) is None or type(read) is not int):
+                allowed = NO_MASK
+            else:
+                allowed = mask_at(self.problem, read, mask, required=False)
+            return float(self._readout.view.seen[self._readout.best_allowed(read, allowed)])
 
     def values(self, observations: Any) -> Floats:
         """`action_values` for many observations: `[rows, actions]`."""

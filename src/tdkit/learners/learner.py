@@ -10,6 +10,7 @@ import numpy as np
 from tdkit.core import checks, migrations
 from tdkit.core.arrays import Floats, read_only
 from tdkit.core.errors import DivergenceError
+from tdkit.core.locking import unlocked
 from tdkit.core.options import option, single
 from tdkit.core.random import Random
 from tdkit.engine.agent import CHOICES, ENVIRONMENT, NO_LIMIT, OVER, RULE, Agent
@@ -106,6 +107,7 @@ class Learner(Method):
         """Begin an episode that you drive, and return the first action."""
         return self._decode(self.feeder.start(observation, mask, self.max_episode_steps))
 
+    @unlocked
     def step(
         self,
         reward: float,
@@ -115,15 +117,16 @@ class Learner(Method):
         mask: Any = None,
     ) -> Any:
         """Learn from the last action's result. Return the next action, or None once the episode is over."""
-        feeder = self.feeder
-        if feeder.way != STEPPED:
-            raise ValueError("No episode is under way: call start(observation) before step")
-        stepper = feeder.stepper
-        stepper.offered_mask = mask
-        action = stepper.advance(reward, next_observation, terminated, truncated)
-        if action < 0:
-            action = feeder.settle_step(action)
-        return None if action == OVER else self._decode(action)
+        with self._lock:
+            feeder = self.feeder
+            if feeder.way != STEPPED:
+                raise ValueError("No episode is under way: call start(observation) before step")
+            stepper = feeder.stepper
+            stepper.offered_mask = mask
+            action = stepper.advance(reward, next_observation, terminated, truncated)
+            if action < 0:
+                action = feeder.settle_step(action)
+            return None if action == OVER else self._decode(action)
 
     def replay(
         self,
@@ -185,14 +188,16 @@ class Learner(Method):
         """Search for NaN only if learning fails, since that search takes as long as the learning."""
         before = copy.deepcopy(self._state())
         try:
-            return self.feeder.replay(log)
-        except (DivergenceError, ValueError):
-            try:
-                read_log(given, self.problem, self._kit.reader)
-            except ValueError as cause:
-                self._resume(before, migrations.VERSION)
-                raise cause from None
-            raise
+            return self.feeder.replay(log, can_undo=True)
+        except (DivergenceError, ValueError) as error:
+            failure = error
+        try:
+            read_log(given, self.problem, self._kit.reader)
+        except ValueError as cause:
+            failure = cause
+        if isinstance(failure, ValueError):
+            self._resume(before, migrations.VERSION)
+        raise failure
 
     # -- Reading
 
@@ -202,11 +207,13 @@ class Learner(Method):
         return self.feeder.agent.td_error
 
     @property
+    @unlocked
     def total_steps(self) -> int:
         """The steps learned from so far, in all three ways."""
         return self.feeder.agent.clock.steps
 
     @property
+    @unlocked
     def total_episodes(self) -> int:
         """The episodes that have ended so far."""
         return self.feeder.agent.clock.episodes

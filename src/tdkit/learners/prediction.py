@@ -6,6 +6,7 @@ import numpy as np
 
 from tdkit.core import checks
 from tdkit.core.arrays import Floats, read_only
+from tdkit.core.locking import unlocked
 from tdkit.core.options import option
 from tdkit.engine.policies import Policy
 from tdkit.engine.rules.base import Rule
@@ -13,9 +14,10 @@ from tdkit.engine.weights.base import Weights
 from tdkit.envs.masks import read_mask
 from tdkit.envs.problem import Problem
 from tdkit.envs.spaces import Opaque
-from tdkit.experience.given_policies import GivenPolicies
+from tdkit.experience.given_policies import GivenPolicies, PolicySnapshot
 from tdkit.experience.history import History
 from tdkit.experience.log import Log
+from tdkit.experience.pending_row import check_order
 from tdkit.experience.stepper import AskPolicies
 from tdkit.experience.transitions import Transitions
 from tdkit.features.base import Encoding
@@ -29,6 +31,8 @@ def as_it_stands(name: str, policy: Any) -> Any:
     """A copy of the policy, so that later changes to an agent or an array do not reach the learner."""
     while hasattr(policy, "policy"):  # an agent, or a solution
         policy = policy.policy() if getattr(policy, "controls", False) else policy.policy
+    if isinstance(policy, PolicySnapshot):  # two learners, on two threads, must not share its scratch space
+        return policy.frozen()
     if callable(policy) or isinstance(policy, str):
         return policy
     return checks.numeric(name, policy, None).copy()
@@ -53,10 +57,12 @@ class Prediction(Learner):
         """Each state's value: a read-only copy."""
         return read_only(self._readout.table()[:, 0])
 
+    @unlocked
     def value(self, observation: Any) -> float:
         """The expected return from this observation on."""
-        self._readout.refresh()
-        return float(self._readout.best(self._kit.reader.encode(observation))[1])
+        with self._lock:
+            self._readout.refresh()
+            return float(self._readout.best(self._kit.reader.encode(observation))[1])
 
     def values(self, observations: Any) -> Floats:
         """`value` for many observations."""
@@ -86,7 +92,11 @@ class Prediction(Learner):
         return self._policies.ask
 
     def _complete(self, log: Log, given: Transitions) -> Log:
-        if not len(log.rewards) or (given.behavior_probs is None and not self._policies.off_policy):
+        if not len(log.rewards):
+            return log
+        if given.behavior_probs is None and not self._policies.off_policy:
+            if len(log.actions) and not isinstance(self.policy, str):  # "uniform" stands for no policy given
+                self._policies.check_on_policy(log, given)
             return log
         if not len(log.actions):
             raise ValueError("Off-policy replay needs actions=, and a learner that was given an action space")
@@ -100,6 +110,7 @@ class Prediction(Learner):
                 "until_converged=True solves for linear weights: it does not combine with network"
             )
         summing = self._assemble(Kit(self.problem, self._options, columns=1, batch=True))
+        check_order(summing, log)
         weights, td_errors = batch_limit(summing, log, self.weights)
         self.feeder.truncate()
         self.weights = weights
@@ -129,8 +140,14 @@ class _BlindKit(Kit):
         return Encoding(_Unread() if isinstance(space, Opaque) else space, _Blind(1))  # type: ignore[arg-type]
 
 
+def _borrowed(name: str, policy: Any) -> Any:
+    return policy if isinstance(policy, PolicySnapshot) else as_it_stands(name, policy)
+
+
 class Player(Prediction):
-    """Follows a policy and learns nothing."""
+    """Follows a policy and learns nothing. It lasts one call, so it may borrow a learner's weights."""
+
+    policy: Any = option(default="uniform", help="The policy to follow.", check=_borrowed)
 
     def _make_kit(self) -> Kit:
         return _BlindKit(self.problem, self._options, columns=1)

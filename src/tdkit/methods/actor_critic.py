@@ -41,6 +41,9 @@ class PolicyGradient(Rule):
     seen: float = 0.0
     mean_square: float = 0.0
 
+    def spans_steps(self) -> bool:
+        return self.discounted or self.critic.spans_steps()
+
     def update(self, now: Moment, reward: float, terminated: bool, after: Moment) -> float:
         critic = self.critic
         error = critic.update(now, reward, terminated, after)

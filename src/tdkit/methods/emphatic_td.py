@@ -12,6 +12,9 @@ __all__ = ["EmphaticTD"]
 class Emphatic(Traces):
     carried: float = 0.0  # γ ρ F of the step before
 
+    def spans_steps(self) -> bool:
+        return True  # the follow-on trace does, whatever λ is
+
     def learn(self, now: Moment, error: float, terminated: bool, after: Moment) -> None:
         follow_on = self.carried + 1.0
         emphasis = self.lam + (1.0 - self.lam) * follow_on

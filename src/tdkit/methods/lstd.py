@@ -38,6 +38,9 @@ class Sums(Rule):
     penalty: Final[float]
     due: int
 
+    def spans_steps(self) -> bool:
+        return self.lam > 0
+
     def update(self, now: Moment, reward: float, terminated: bool, after: Moment) -> float:
         z = flat(self.trace.w)
         rescale(z, now.ratio * self.gamma * self.lam)

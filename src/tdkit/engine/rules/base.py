@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 from tdkit.core.arrays import Bools, Floats
 from tdkit.core.compiler import Part
-from tdkit.engine.weights.base import Weights
+from tdkit.engine.weights.base import Traced, Weights
 
 
 class Moment(NamedTuple):
@@ -38,6 +38,10 @@ class Rule(Part):
         """What the policy chooses by."""
         return self.weights.values(x)
 
+    def spans_steps(self) -> bool:
+        """Does credit pass from one step to another? Then a log's rows must be in order. Python only."""
+        return isinstance(self.weights, Traced)
+
     def waiting(self) -> bool:
         """Must `attend` run before the next step? Compiled code cannot, say, grow a buffer."""
         return False
@@ -62,6 +66,9 @@ class Wrapper(Rule):
 
     def values(self, x: Any) -> Floats:
         return self.inner.values(x)
+
+    def spans_steps(self) -> bool:
+        return self.inner.spans_steps()
 
     def waiting(self) -> bool:
         return self.inner.waiting()

@@ -76,6 +76,9 @@ class OneStep(Bootstrapping):
     def chooses_first(self) -> bool:
         return self.target.needs_action  # known when compiling, which keeps the hottest loops small
 
+    def spans_steps(self) -> bool:
+        return False
+
     def update(self, now: Moment, reward: float, terminated: bool, after: Moment) -> float:
         error = self.td_error(now, reward, terminated, after)
         self.step_size.credit(self.weights, now.x, self.target.column(now), 0.0, now.ratio, error)
@@ -86,6 +89,9 @@ class Traces(Bootstrapping):
     """z = ρ (γλ z + ∇), and w += α δ z."""
 
     lam: Final[float]
+
+    def spans_steps(self) -> bool:
+        return self.lam > 0
 
     def learn(self, now: Moment, error: float, terminated: bool, after: Moment) -> None:
         decay = now.ratio * self.gamma * self.lam

@@ -81,6 +81,9 @@ class Remembering(Bootstrapping):
 
     memory: Memory
 
+    def spans_steps(self) -> bool:
+        return True
+
     def waiting(self) -> bool:
         return self.memory.full()
 

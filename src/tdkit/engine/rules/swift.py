@@ -130,6 +130,9 @@ class Adaptive(Rule):
     floor: Final[float]
     log_shrink: Final[float]
 
+    def spans_steps(self) -> bool:
+        return self.decay > 0
+
     def update(self, now: Moment, reward: float, terminated: bool, after: Moment) -> float:
         ahead = 0.0 if terminated else self.weights.value(after.x, 0)
         error = reward + self.gamma * ahead - self.weights.value(now.x, 0)
