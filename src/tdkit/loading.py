@@ -1,10 +1,9 @@
 """`td.load`."""
 
-from pathlib import Path
 from typing import Any
 
 from tdkit.core import checks, storage
-from tdkit.core.files import PathLike
+from tdkit.core.files import PathLike, expanded
 
 
 def load(path: PathLike, **code: Any) -> Any:
@@ -13,7 +12,7 @@ def load(path: PathLike, **code: Any) -> Any:
     Code is never saved, so pass again whatever was code: `env=`, `features=`, `policy=`, `behavior=`,
     `network=` or `cls=`. The error names what is missing.
     """
-    if Path(path).expanduser().is_dir():
+    if expanded(path).is_dir():
         from tdkit.experiments.sweep import api
 
         return api.load(path)

@@ -159,16 +159,17 @@ def predict(
 ) -> None:
     """Write a table's rows, with a prediction for each."""
     from tdkit.predictor import export
+    from tdkit.tables.writing import output_format
 
     _check_outputs([model, file], out)
-    suffix = export.output_format(out) if out else ".json" if json else ".csv"
+    suffix = output_format(out) if out else ".json" if json else ".csv"
     predictor = td.load(model)
     if not isinstance(predictor, td.TDPredictor):
         raise ValueError(f"{model} holds a learner, not a predictor. `tdkit evaluate` runs those")
-    spelling = {"missing": missing, "date_format": date_format}
+    spelling = {"missing": missing, "decimal": decimal, "date_format": date_format}
     predictor.set_params(**{name: value for name, value in spelling.items() if value})
     # These belong to one file, so the training file's say nothing about this one.
-    predictor.set_params(decimal=decimal, encoding=encoding, sheet=sheet, names=_listed(names))
+    predictor.set_params(encoding=encoding, sheet=sheet, names=_listed(names))
     rows = export.write_predictions(predictor, file, suffix, out)
     if out and json:
         output.print_json({"rows": rows, "out": out})

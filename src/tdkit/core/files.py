@@ -11,9 +11,14 @@ from typing import TypeAlias
 PathLike: TypeAlias = str | os.PathLike[str]
 
 
+def expanded(path: PathLike) -> Path:
+    """The path, with ~ as the home folder. Unlike `Path.expanduser`, it accepts a name such as ~tmp.csv."""
+    return Path(os.path.expanduser(path))
+
+
 def replaceable(path: PathLike) -> Path:
     """The file that writing to `path` would make or replace."""
-    target = Path(path).expanduser().resolve()  # write through a link, not over it
+    target = expanded(path).resolve()  # write through a link, not over it
     if not target.parent.is_dir():
         raise FileNotFoundError(f"Cannot write {path}: the folder {target.parent} does not exist")
     if target.exists() and not target.is_file():

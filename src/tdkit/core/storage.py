@@ -14,7 +14,7 @@ import numpy as np
 
 from tdkit.core import checks, migrations
 from tdkit.core.arrays import Array
-from tdkit.core.files import PathLike, replacing
+from tdkit.core.files import PathLike, expanded, replacing
 
 MANIFEST = "tdkit.json"
 
@@ -58,7 +58,7 @@ def write(path: PathLike, kind: str, content: dict[str, Any]) -> None:
 
 def read(path: PathLike) -> Saved:
     """A file of this or any earlier version, with its content brought up to date."""
-    with Path(path).expanduser().open("rb") as file:
+    with expanded(path).open("rb") as file:
         try:
             saved = _verified(file)
             for step in migrations.since(saved.version):

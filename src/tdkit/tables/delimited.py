@@ -4,7 +4,6 @@ import csv
 import gzip
 import itertools
 import re
-import shutil
 from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
@@ -12,19 +11,24 @@ from typing import IO, Any, NamedTuple
 
 from tdkit.core import checks
 from tdkit.tables.frames import simplified
-from tdkit.tables.spelling import Spelling, decimal_marks
+from tdkit.tables.notation import decimal_marks
+from tdkit.tables.spelling import Spelling
 
 HEAD = 200  # lines that are searched for the header
 SPACES = " "  # stands for any run of white space
 
 
 class TextLayout(NamedTuple):
+    """What is needed to read the copy of a table's rows."""
+
     names: list[str]
     delimiter: str
-    usual_mark: str | None
+    usual_mark: str | None  # the decimal mark that its numbers suggest
+    first_line: int = 1  # of the original file
 
 
 def open_text(path: Path, encoding: str | None) -> IO[str]:
+    """Open a text file, which may be gzipped. Every kind of line break is read as a newline."""
     opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
     try:
         return opener(path, "rt", encoding=encoding or "utf-8-sig")  # type: ignore[no-any-return]
@@ -33,7 +37,7 @@ def open_text(path: Path, encoding: str | None) -> IO[str]:
 
 
 def copy_text(path: Path, out: Path, spelling: Spelling, expected: Iterable[str]) -> TextLayout:
-    """`expected` are names of columns, which tell the header from a title above it."""
+    """Copy the rows below the header, which the `expected` names of columns tell from a title."""
     with open_text(path, spelling.encoding) as source, out.open("w", encoding="utf-8", newline="") as copy:
         head = [line.lstrip("\ufeff") for line in itertools.islice(source, HEAD)]
         if "\0" in "".join(head):
@@ -43,16 +47,25 @@ def copy_text(path: Path, out: Path, spelling: Spelling, expected: Iterable[str]
         delimiter = max("\t;,|" + SPACES, key=lambda mark: _fit(_split(head, mark), wanted, mark))
         rows = _split(head, delimiter)
         names, start = _header([cells for cells, _ in rows], wanted, spelling.names)
-        body = head[rows[start - 1][1] if start else 0 :]
+        skipped = rows[start - 1][1] if start else 0
+        body = head[skipped:]
         if delimiter == SPACES:
             copy.writelines(" ".join(line.split()) + "\n" for line in itertools.chain(body, source))
         else:
             copy.writelines(body)
-            shutil.copyfileobj(source, copy)
+            last = body[-1] if body else "\n"
+            while block := source.read(2**20):
+                copy.write(last := block)
+            if not last.endswith("\n"):  # so that each row has its line break to be counted by
+                copy.write("\n")
     marks = decimal_marks({cell for cells, _ in rows[start:] for cell in cells})
-    # Where semicolons separate, 1.234 is as likely to be a thousand as not.
-    usual_mark = marks.pop() if len(marks) == 1 else None if delimiter == ";" and not marks else "."
-    return TextLayout(names, delimiter, usual_mark)
+    if len(marks) == 1:
+        usual_mark = marks.pop()
+    elif delimiter == ";" or (marks and delimiter != ","):  # 1.234 is as likely to be a thousand as not
+        usual_mark = None
+    else:
+        usual_mark = "."
+    return TextLayout(names, delimiter, usual_mark, skipped + 1)
 
 
 def copy_sheet(path: Path, out: Path, spelling: Spelling, expected: Iterable[str]) -> TextLayout:
@@ -68,7 +81,7 @@ def copy_sheet(path: Path, out: Path, spelling: Spelling, expected: Iterable[str
         sheets = [book.get_sheet_by_name(title, load_merged_cells=False).to_python() for title in titles]
     except python_calamine.CalamineError as error:
         raise ValueError(f"{path} is damaged or is not a workbook: {error}") from None
-    heads = [[list(map(_cell, row)) for row in sheet[:HEAD]] for sheet in sheets]
+    heads = [[list(map(spelling.written, row)) for row in sheet[:HEAD]] for sheet in sheets]
     scores = [max((_named(row, wanted) for row in head), default=0) for head in heads]
     best = scores.index(max(scores))
     if max(scores) and scores.count(max(scores)) > 1:
@@ -78,12 +91,57 @@ def copy_sheet(path: Path, out: Path, spelling: Spelling, expected: Iterable[str
         raise ValueError(f"{path} has the table on several sheets: {listed}. Choose one with sheet (--sheet)")
     names, start = _header(heads[best], wanted, spelling.names)
     with out.open("w", encoding="utf-8", newline="") as copy:
-        csv.writer(copy, lineterminator="\n").writerows(map(_cell, row) for row in sheets[best][start:])
+        csv.writer(copy, lineterminator="\n").writerows(
+            map(spelling.written, row) for row in sheets[best][start:]
+        )
     return TextLayout(names, ",", ".")
 
 
-def _cell(value: Any) -> str:
-    return str(int(value) if isinstance(value, float) and value.is_integer() else value)
+def check_quotes(copy: Path, layout: TextLayout, read: int) -> None:
+    """Refuse a file in which a stray quote has swallowed rows. `read` is how many rows DuckDB found."""
+    lines, quoted, tail = 0, False, b""
+    with copy.open("rb") as file:
+        while block := file.read(2**20):
+            lines += block.count(b"\n")
+            quoted = quoted or b'"' in block
+            tail = block
+    open_at_the_end = tail.rstrip().rpartition(b"\n")[2].count(b'"') % 2
+    if not quoted or (lines == read and not open_at_the_end):
+        return
+
+    def stray(line: int) -> ValueError:
+        return ValueError(
+            f'Line {layout.first_line + line} has a quote (") that is not closed in its cell, so the rows '
+            "after it would be lost. Close it or remove it"
+        )
+
+    rows, line = 0, 0
+    previous: list[str] = []
+    with copy.open(encoding="utf-8") as file:
+        reader = csv.reader(file, delimiter=layout.delimiter, skipinitialspace=True, strict=True)
+        try:
+            for cells in reader:
+                if reader.line_num > line + 1 and _are_rows(cells, previous, layout):
+                    raise stray(line)
+                rows, line = rows + bool(cells), reader.line_num
+                previous = cells or previous
+        except csv.Error:
+            raise stray(line) from None
+    if read < rows:
+        raise ValueError(f"Only {read:,} of the file's {rows:,} rows could be read. Check its quotes")
+
+
+def _are_rows(cells: list[str], previous: list[str], layout: TextLayout) -> bool:
+    """Whether a row that spans lines is really several rows between two stray quotes, and not prose.
+
+    It is if each line has as many cells as a row, and over half the figures of the `previous` row.
+    """
+    lines = [line.split(layout.delimiter) for line in layout.delimiter.join(cells).split("\n") if line]
+    figures = sum(bool(re.search(r"\d", cell)) for cell in previous)
+    return len(lines) > 1 and all(
+        len(line) >= len(layout.names) and sum(bool(re.search(r"\d|^$", cell)) for cell in line) > figures / 2
+        for line in lines
+    )
 
 
 def _split(lines: list[str], delimiter: str) -> list[tuple[list[str], int]]:
@@ -108,7 +166,7 @@ def _fit(rows: list[tuple[list[str], int]], wanted: set[str], delimiter: str) ->
     widths = Counter(len(cells) for cells, _ in rows if cells)
     width, count = max(widths.items(), key=lambda pair: pair[::-1], default=(0, 0))
     named = max((_named(cells, wanted) for cells, _ in rows if len(cells) <= 2 * width), default=0)
-    return named, width > 1 and delimiter != SPACES, count * (width > 1)
+    return named, width > 1 and delimiter != SPACES, count if width > 1 else 0
 
 
 def _header(rows: list[list[str]], wanted: set[str], given: tuple[str, ...]) -> tuple[list[str], int]:
@@ -118,8 +176,14 @@ def _header(rows: list[list[str]], wanted: set[str], given: tuple[str, ...]) -> 
         raise ValueError("The file is empty")
     top = max(range(len(rows)), key=lambda i: (_named(rows[i], wanted), filled[i] > max(filled) / 2))
     names = [cell.strip() for cell in rows[top]]
-    if _named(names, wanted) or not (given or all(re.fullmatch(r"[-+\d.,eE]*", name) for name in names)):
+    if given:  # then it takes more than a label that happens to be a column's name
+        is_header = _named(names, wanted) > min(len(wanted), len(names)) / 2
+    else:
+        is_header = _named(names, wanted) > 0 or not all(re.fullmatch(r"[-+\d.,eE]*", x) for x in names)
+    if is_header:
         return names, top + 1
+    # Without a header, a first row with many empty cells must not be taken for a title.
+    top = next((i for i in range(top) if len(rows[i]) >= len(names) and filled[i] > 1), top)
     if len(given) > len(names):
         raise ValueError(f"names (--names) has {len(given)} names, but the file has {len(names)} columns")
     return [*given, *(f"column{i + 1}" for i in range(len(given), len(names)))], top

@@ -3,7 +3,6 @@
 In SQL the columns are called c0, c1, ..., and a user's words are passed only through `literal`.
 """
 
-import glob
 import shutil
 import tempfile
 import threading
@@ -15,31 +14,36 @@ from pathlib import Path
 from typing import Any
 
 import duckdb
-import pandas as pd
+import numpy as np
+import pyarrow as pa
 
 from tdkit.core import arrays
-from tdkit.tables import delimited
-from tdkit.tables.frames import Columns, Frame, OpenTable
-from tdkit.tables.spelling import ISO_DATE, NO_NUMBER, Spelling
+from tdkit.tables import delimited, parquet, parsing
+from tdkit.tables.conversion import typed
+from tdkit.tables.frames import Columns, OpenTable, row_name
+from tdkit.tables.notation import literal
+from tdkit.tables.spelling import Spelling
 
-PARQUET = (".parquet", ".pq")
 JSON = (".jsonl", ".ndjson", ".json")
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+NUMERIC = ("TINYINT", "SMALLINT", "INTEGER", "BIGINT", "HUGEINT", "FLOAT", "DOUBLE", "DECIMAL")
 
-
-def literal(text: object) -> str:
-    return "'" + str(text).replace("'", "''") + "'"
+LARGE = 2**27  # bytes of a file that DuckDB should not hold whole
+THREADS = 2  # for such a file, since each needs memory of its own
+LEAST_MEMORY = 200 * 10**6  # bytes, to sort in
+COLUMN_MEMORY = 4 * 10**6  # each column is buffered apart
 
 
 @contextmanager
 def opened(path: Path, spelling: Spelling, expected: Iterable[str]) -> Iterator["File"]:
+    """Open a file or a folder. Any failure to read it becomes a `ValueError` that names the cause."""
     if not path.exists():
         raise FileNotFoundError(f"There is no file {path}")
     with ExitStack() as resources:
         folder = resources.enter_context(tempfile.TemporaryDirectory(prefix="tdkit-"))
-        config: dict[str, Any] = {"temp_directory": folder, "autoinstall_known_extensions": False}
-        database = resources.enter_context(duckdb.connect(config=config))
-        database.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
+        database = resources.enter_context(
+            parsing.connect(temp_directory=folder, memory_limit=f"{arrays.MEMORY // 2}B")
+        )
         worker = resources.enter_context(ThreadPoolExecutor(1))
         try:
             yield File(path, spelling, expected, database, Path(folder), worker)
@@ -55,14 +59,14 @@ def opened(path: Path, spelling: Spelling, expected: Iterable[str]) -> Iterator[
             # Waiting for DuckDB's threads and deleting gigabytes can take seconds.
             threading.Thread(target=resources.pop_all().close).start()
             raise KeyboardInterrupt from None
-        except (duckdb.Error, EOFError) as error:
+        except (duckdb.Error, pa.ArrowException, EOFError) as error:
             cause = " ".join(str(error).split("Possible")[0].split("LINE 1")[0].split())[:400]
             cause = cause.replace(str(Path(folder, "rows")), path.name)
             raise ValueError(f"Cannot read {path}: {cause}") from None
 
 
 class File(OpenTable):
-    """The view `rows` has the file's columns, and `rowid`."""
+    """An open file. In `database`, `rows` has its columns, and a `rowid` that rises in the file's order."""
 
     def __init__(
         self,
@@ -74,47 +78,48 @@ class File(OpenTable):
         worker: Executor,
     ) -> None:
         self.database, self.folder, self._worker = database, folder, worker
+        self.untyped = False  # whether the format has only text, as CSV does
+        self._categorical: set[str] = set()
+        self._row_group = 0
         suffix = Path(path.name.lower().removesuffix(".gz")).suffix
-        large = sum(file.stat().st_size for file in (path, *path.glob("*"))) > 2**27
-        if large:
-            self.limit_memory()
-        if suffix in PARQUET or path.is_dir():
+        if suffix in parquet.SUFFIXES or path.is_dir():
             names = self._open_parquet(path)
         elif suffix in JSON:
             names = self._load_json(path, spelling)
         else:
             copy = delimited.copy_sheet if suffix in WORKBOOKS else delimited.copy_text
-            names, delimiter, usual_mark = copy(path, folder / "rows", spelling, expected)
-            spelling = replace(spelling, usual_mark=usual_mark)
-            self._load_text(names, delimiter)
+            layout = copy(path, folder / "rows", spelling, expected)
+            names, spelling = layout.names, replace(spelling, usual_mark=layout.usual_mark)
+            self._load_text(layout)
         super().__init__(names, spelling)
-        self.types = [row[1] for row in database.execute("DESCRIBE rows").fetchall()]
-        self.rows: int = self._one("SELECT count(*) FROM rows")
+        self.types = list(self.described("rows").values())
+        self.rows: int = database.execute("SELECT count(*) FROM rows").fetchall()[0][0]
 
-    def limit_memory(self) -> None:
-        """Beyond this, DuckDB works on disk."""
-        self.database.execute("SET threads = 2; SET memory_limit = '320MB'")
+    def limit_memory(self, columns: int) -> None:
+        """Give DuckDB what it needs to scan and sort so many columns of this file. Past that it uses disk."""
+        needed = LEAST_MEMORY + COLUMN_MEMORY * columns + THREADS * self._row_group
+        self.database.execute(
+            f"SET threads = {THREADS}; SET memory_limit = '{min(needed, arrays.MEMORY // 2)}B'"
+        )
 
-    def run(self, statement: str) -> None:
-        """For long work. DuckDB can take seconds to stop, so it is waited for where Ctrl-C need not be."""
+    def run(self, statement: str) -> Any:
+        """Run a long statement. DuckDB can take seconds to stop, so Ctrl-C does not wait for it."""
         work = self._worker.submit(self.database.execute, statement)
         while not work.done():  # once Polars is imported, Ctrl-C no longer breaks an endless wait
             wait([work], 0.05)
-        work.result()
+        return work.result()
 
-    def _one(self, query: str) -> Any:
-        return self.database.execute(query).fetchone()[0]
-
-    def _names(self, source: str) -> list[str]:
-        return [row[0] for row in self.database.execute(f"DESCRIBE FROM {source}").fetchall()]
+    def described(self, source: str) -> dict[str, str]:
+        """The names and SQL types of a table's or a subquery's columns."""
+        return {row[0]: row[1] for row in self.database.execute(f"DESCRIBE FROM {source}").fetchall()}
 
     def _open_parquet(self, path: Path) -> list[str]:
-        pattern = glob.escape(str(path.resolve())) + ("/**/*.parquet" if path.is_dir() else "")
-        source = f"read_parquet({literal(pattern)}, hive_partitioning = {path.is_dir()})"
-        names = self._names(source)
-        renamed = ", ".join(f"#{i + 1} AS c{i}" for i in range(len(names)))
+        files = parquet.scan(path)
+        self._categorical, self._row_group = files.categorical, files.row_group
+        names = list(self.described(f"({files.query})"))
         self.database.execute(
-            f"CREATE VIEW rows AS SELECT {renamed}, row_number() OVER () - 1 AS rowid FROM {source}"
+            f"CREATE VIEW rows AS SELECT {_renamed(names)}, row_number() OVER () - 1 AS rowid "
+            f"FROM ({files.query})"
         )
         return names
 
@@ -122,65 +127,82 @@ class File(OpenTable):
         copy = self.folder / "rows"
         with delimited.open_text(path, spelling.encoding) as source, copy.open("w", encoding="utf-8") as out:
             shutil.copyfileobj(source, out)
-        names = self._names(f"read_json({literal(copy)}, sample_size = -1, map_inference_threshold = -1)")
-        # As text, because DuckDB would guess what 03/04/2024 means.
-        columns = ", ".join(f"{literal(name)}: 'VARCHAR'" for name in names)
-        renamed = ", ".join(f"#{i + 1} AS c{i}" for i in range(len(names)))
-        source_sql = f"read_json({literal(copy)}, columns = {{{columns}}})"
-        self.run(f"CREATE TABLE rows AS SELECT {renamed} FROM {source_sql}")
-        return names
-
-    def _load_text(self, names: list[str], delimiter: str) -> None:
-        cells = [f"c{i}" for i in range(len(names))]
-        columns = ", ".join(f"'{cell}': 'VARCHAR'" for cell in cells)
-        filled = " OR ".join(f"trim({cell}) <> ''" for cell in cells)
-        header = " AND ".join(
-            f"{cell} = {literal(name)}" for cell, name in zip(cells, names, strict=True) if name
+        types = self.described(f"read_json({literal(copy)}, sample_size = -1, map_inference_threshold = -1)")
+        for name, kind in types.items():
+            if kind.endswith((")", "]")):  # a record or a list
+                types[name] = "JSON"
+            elif kind not in (*NUMERIC, "UBIGINT", "BOOLEAN"):  # DuckDB would guess what 03/04/2024 means
+                types[name] = "VARCHAR"
+        columns = ", ".join(f"{literal(name)}: '{kind}'" for name, kind in types.items())
+        self._load(
+            f"SELECT {_renamed(types)} FROM read_json({literal(copy)}, columns = {{{columns}}})", len(types)
         )
-        self.run(
-            f"""CREATE TABLE rows AS FROM read_csv(
-                {literal(self.folder / "rows")}, columns = {{{columns}}}, delim = {literal(delimiter)},
-                quote = '"', escape = '"', header = false, auto_detect = false, null_padding = true,
-                parallel = false, buffer_size = 8388608
-            ) WHERE ({filled}) AND ({header}) IS NOT TRUE"""
+        return list(types)
+
+    def _load_text(self, layout: delimited.TextLayout) -> None:
+        self.untyped = True
+        cells = {f"c{i}": name for i, name in enumerate(layout.names)}
+        columns = ", ".join(f"'{cell}': 'VARCHAR'" for cell in cells)
+        source = f"""read_csv(
+            {literal(self.folder / "rows")}, columns = {{{columns}}}, delim = {literal(layout.delimiter)},
+            quote = '"', escape = '"', header = false, auto_detect = false, null_padding = true,
+            parallel = false, buffer_size = 8388608
+        )"""
+        read = self._load(f"FROM {source}", len(cells))
+        delimited.check_quotes(self.folder / "rows", layout, read)
+        blank = " AND ".join(f"coalesce(trim({cell}), '') = ''" for cell in cells)
+        header = " AND ".join(f"{cell} = {literal(name)}" for cell, name in cells.items() if name)
+        self.run(f"DELETE FROM rows WHERE ({blank}) OR ({header})")
+
+    def _load(self, query: str, columns: int) -> int:
+        if (self.folder / "rows").stat().st_size > LARGE:
+            self.limit_memory(columns)
+        return int(self.run(f"CREATE TABLE rows AS {query}").fetchall()[0][0])
+
+    def _row_name(self, rowid: int) -> str:
+        return row_name(
+            self.database.execute(f"SELECT count(*) FROM rows WHERE rowid < {rowid}").fetchall()[0][0]
         )
 
     def expression(self, name: str, want: str) -> str:
-        """SQL for a column. Text that is all plain numbers or ISO dates is converted here, for speed."""
+        """SQL for a column, with its numbers and times parsed. It may disturb the order of the rows."""
         i = self.find(name)
-        cell, spelling = f"c{i}", self.spelling
-        if self.types[i] != "VARCHAR":
-            exact = want in ("id", "text") and self.types[i].startswith(("DECIMAL", "HUGEINT", "UUID"))
-            return f"{cell}::VARCHAR" if exact else cell
-        if want in ("id", "text"):
+        cell, kind = f"c{i}", self.types[i]
+        if want in ("id", "text", "flag", "vector"):
+            return f"{cell}::VARCHAR" if kind.startswith(("DECIMAL", "HUGEINT", "UUID", "BLOB")) else cell
+        if want == "any" and self.names[i] in self._categorical:
             return cell
-        blanks = ", ".join(literal(word.strip().lower()) for word in (*NO_NUMBER, *spelling.missing))
-        mark = spelling.decimal or spelling.usual_mark
-        number = {
-            ".": cell,
-            ",": f"CASE WHEN NOT contains({cell}, '.') THEN replace({cell}, ',', '.') END",
-            None: f"CASE WHEN NOT contains({cell}, '.') THEN {cell} END",
-        }[mark]
-        plain = [
-            f"TRY_CAST(CASE WHEN NOT contains({cell}, '_') THEN {number} END AS DOUBLE)",
-            f"TRY_CAST(CASE WHEN regexp_full_match({cell}, '{ISO_DATE}') THEN {cell} END AS TIMESTAMPTZ)",
-        ]
-        for value in plain[bool(spelling.date_format and want in ("time", "date")) :]:
-            unread = (
-                f"FROM rows WHERE CASE WHEN {value} IS NULL THEN lower(trim({cell})) NOT IN ({blanks}) END"
-            )
-            if not self._one(f"SELECT EXISTS ({unread})"):
-                return value
-        return cell
+        parser = parsing.Parser(self.database, cell, name, want, self.spelling, self._row_name)
+        if kind.removeprefix("U").startswith(NUMERIC):
+            return parser.of_numbers(cell)
+        if kind == "TIME":
+            return f"DATE '1970-01-01' + {cell}"
+        return (kind == "VARCHAR" and parser.of_text()) or cell
 
     def select(self, wants: Mapping[str, str]) -> str:
-        return ", ".join(
-            f"{self.expression(name, want)} AS w{i}" for i, (name, want) in enumerate(wants.items())
-        )
+        """A query for the wanted columns, as w0, w1, ..., and `rowid`."""
+        values = (f"{self.expression(name, want)} AS w{i}" for i, (name, want) in enumerate(wants.items()))
+        return f"SELECT {', '.join(values)}, rowid FROM rows"
+
+    def columns(self, frame: Any, wants: Mapping[str, str]) -> Columns:
+        """The columns of a pandas frame that holds some of the rows of `select(wants)`."""
+
+        def where(row: int) -> str:
+            return self._row_name(frame["rowid"].iloc[row])
+
+        return {
+            name: typed(name, frame[f"w{i}"], want, self.spelling, where, parse=False)
+            for i, (name, want) in enumerate(wants.items())
+        }
 
     def read(self, wants: Mapping[str, str]) -> Columns:
         advice = 'Split it, or fit with model="linear", which streams.'
         arrays.check_fits("The table", 16 * self.rows * len(wants), advice)
-        frame: pd.DataFrame = self.database.execute(f"SELECT {self.select(wants)} FROM rows").df()
-        frame.columns = list(wants)
-        return Frame(frame, self.spelling).read(wants)
+        frame = self.database.execute(self.select(wants)).df()
+        if not frame["rowid"].is_monotonic_increasing:
+            frame = frame.take(np.argsort(frame["rowid"].to_numpy()))
+        return self.columns(frame, wants)
+
+
+def _renamed(names: Iterable[str]) -> str:
+    return ", ".join(f"#{i + 1} AS c{i}" for i, _ in enumerate(names))

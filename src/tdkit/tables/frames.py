@@ -8,11 +8,12 @@ import numpy as np
 import pandas as pd
 
 from tdkit.core import checks
-from tdkit.core.arrays import Array
-from tdkit.tables.columns import Column, typed
+from tdkit.tables.columns import Column
+from tdkit.tables.conversion import typed
 from tdkit.tables.spelling import Spelling
 
 Columns = dict[str, Column]
+SHOWN_NAMES = 30  # in a message
 
 
 def simplified(name: object) -> str:
@@ -21,20 +22,26 @@ def simplified(name: object) -> str:
 
 
 class OpenTable:
+    """A table whose columns can be read by name. `opening.open_table` makes one."""
+
     def __init__(self, names: Sequence[object], spelling: Spelling) -> None:
         self.names, self.spelling = [str(name) for name in names], spelling
 
     def matches(self, name: str) -> list[int]:
+        """The positions of the columns with this name or, if there are none, with one like it."""
         if name in self.names:
             return [i for i, other in enumerate(self.names) if other == name]
         return [i for i, other in enumerate(self.names) if simplified(other) == simplified(name)]
 
     def find(self, name: str) -> int:
+        """The position of the one column with this name."""
         matches = self.matches(name)
         if len(matches) > 1:
             raise ValueError(f"The table has {len(matches)} columns called {name!r}. Rename all but one")
         if not matches:
-            listed = ", ".join(map(checks.show.repr, self.names[:30])) + ", ..." * (len(self.names) > 30)
+            listed = ", ".join(map(checks.show.repr, self.names[:SHOWN_NAMES]))
+            if len(self.names) > SHOWN_NAMES:
+                listed += ", ..."
             hint = checks.suggestion(name, self.names)
             if self.names[:1] == ["column1"]:
                 hint = " It has no header: use the names that follow, or give your own as names (--names)."
@@ -42,7 +49,14 @@ class OpenTable:
         return matches[0]
 
     def read(self, wants: Mapping[str, str]) -> Columns:
-        """Each named column, as the kind that is wanted of it."""
+        """Each named column, as what is wanted of it. That is a kind of `Column`, or one of these:
+
+        - "any": whichever kind its values are.
+        - "time": numbers or dates. Numbers such as 20240131 are dates.
+        - "id": text or integers, none of them missing.
+        - "flag": booleans, among which any other word counts as missing.
+        - "vector": lists of numbers, all of one length, as values of [rows, length].
+        """
         raise NotImplementedError
 
     def as_given(self, name: str, column: Column) -> Any:
@@ -51,9 +65,9 @@ class OpenTable:
 
 
 class Frame(OpenTable):
-    """A pandas, Polars or Arrow frame. `rows` are its rows' positions in the file that it is a part of."""
+    """A pandas, Polars or Arrow frame."""
 
-    def __init__(self, frame: Any, spelling: Spelling, rows: Array | None = None) -> None:
+    def __init__(self, frame: Any, spelling: Spelling) -> None:
         library = type(frame).__module__.partition(".")[0]
         if library == "polars" and hasattr(frame, "collect"):
             frame = frame.collect()
@@ -70,18 +84,14 @@ class Frame(OpenTable):
                 f"{type(frame).__name__}"
             )
         super().__init__(list(names), spelling)
-        self._rows = rows
 
     def as_given(self, name: str, column: Column) -> Any:
         return self._series(self.find(name)).array
 
-    def where(self, row: int) -> str:
-        return f"row {(row if self._rows is None else self._rows[row]) + 1}"
-
     def read(self, wants: Mapping[str, str]) -> Columns:
         found = {name: self.find(name) for name in wants}
         return {
-            name: typed(name, self._series(found[name]), want, self.spelling, self.where)
+            name: typed(name, self._series(found[name]), want, self.spelling, row_name)
             for name, want in wants.items()
         }
 
@@ -99,6 +109,16 @@ class DaskFrame(OpenTable):
 
     def read(self, wants: Mapping[str, str]) -> Columns:
         return Frame(self.select(wants).compute(), self.spelling).read(wants)
+
+
+def row_name(row: int) -> str:
+    """A row as messages call it: counted from 1, below the header."""
+    return f"row {row + 1}"
+
+
+def one_value(name: str, value: Any, want: str, spelling: Spelling) -> Column:
+    """An option's value, such as a date, read as if it were the only cell of a column."""
+    return typed(name, pd.Series([value]), want, spelling, lambda _: "it")
 
 
 def _series(column: Any, dtype: Any) -> Any:

@@ -9,11 +9,11 @@
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
+from tdkit.core.files import expanded
 from tdkit.tables.frames import DaskFrame, Frame, OpenTable
 from tdkit.tables.spelling import Spelling
 
@@ -30,7 +30,7 @@ def open_table(table: Any, spelling: Spelling, expected: Iterable[str]) -> Itera
     elif isinstance(table, str | os.PathLike):
         from tdkit.tables import files
 
-        with files.opened(Path(table).expanduser(), spelling, expected) as file:
+        with files.opened(expanded(table), spelling, expected) as file:
             yield file
     elif type(table).__module__.startswith("dask") and hasattr(table, "columns"):
         yield DaskFrame(table, spelling)

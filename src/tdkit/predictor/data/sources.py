@@ -14,11 +14,14 @@ import pandas as pd
 from tdkit.predictor.data.sequences import Sequences
 from tdkit.predictor.task import Task
 from tdkit.tables.frames import DaskFrame, Frame
+from tdkit.tables.labels import POINT_ZERO
+from tdkit.tables.notation import literal
 from tdkit.tables.spelling import Spelling
 
 # Takes a part, and what the part before left for it. Returns its result, and what it leaves for the next.
 Job = Callable[[Sequences, Any], tuple[Any, Any]]
 IN_MEMORY = 10_000_000  # cells of a file; a linear fit streams a larger one
+ROW = "tdkit row"  # the column that numbers a Dask frame's rows
 PART = 2_000_000  # cells of a part
 
 
@@ -50,34 +53,24 @@ class Stream:
     """A file that DuckDB has sorted into a temporary one."""
 
     def __init__(self, file: Any, task: Task, lags: int) -> None:
-        from tdkit.tables.files import literal
-
         self._file, self._lags, self._names = file, lags, list(task.wants())
         self._path = literal(file.folder / "sorted.parquet")
-        file.limit_memory()
-        order = [f"w{self._names.index(task.time)}"]
-        query = f"SELECT {file.select(task.wants())}, rowid FROM rows"
-        types = {row[0]: row[1] for row in file.database.execute(f"DESCRIBE {query}").fetchall()}
-        if types[order[0]] == "VARCHAR":  # a spelling that only `spelling.interpret` reads
-            words = file.database.execute(
-                f"SELECT {order[0]}, min(rowid) AS row FROM ({query}) GROUP BY 1"
-            ).df()
-            frame = Frame(words.set_axis([task.time, ""], axis=1), file.spelling, words["row"].to_numpy())
-            moments = frame.read({task.time: "time"})[task.time].values
-            file.database.register("moments", pd.DataFrame({"word": words[order[0]], "moment": moments}))
-            query, order = f"SELECT q.* FROM ({query}) q LEFT JOIN moments ON word = {order[0]}", ["moment"]
+        file.limit_memory(len(self._names))
+        query = file.select(task.wants())
+        order = [f"w{self._names.index(task.time)}", "rowid"]  # tied times keep the file's order
         if task.sequence:  # by hash, so that the first rows are a fair sample
             cell = f"w{self._names.index(task.sequence)}"
-            cell = f"trim({cell})" if types[cell] == "VARCHAR" else cell
+            if file.described(f"({query})")[cell] == "VARCHAR":  # as `labels.as_id` will spell it
+                cell = rf"regexp_replace(trim({cell}), {literal(POINT_ZERO)}, '\1')"
             order = [f"hash({cell})", cell, *order]
         file.run(
-            f"COPY ({query} ORDER BY {', '.join(order)}) TO {self._path} "
+            f"COPY (FROM ({query}) ORDER BY {', '.join(order)}) TO {self._path} "
             "(FORMAT parquet, COMPRESSION uncompressed, ROW_GROUP_SIZE 32768)"
         )
 
     def _sequences(self, task: Task, frame: Any) -> Sequences:
-        named = frame.set_axis([*self._names, ""], axis=1)
-        columns = Frame(named, self._file.spelling, frame["rowid"].to_numpy()).read(task.wants())
+        wants = task.wants()
+        columns = self._file.columns(frame, {name: wants.get(name, "text") for name in self._names})
         return Sequences.sort(task, columns, in_order=True)
 
     def total(self, task: Task, job: Job) -> Any:
@@ -111,6 +104,7 @@ class Partitions:
 
         self.spelling, names = table.spelling, list(task.wants())
         frame = table.select(names)
+        frame = frame.map_partitions(_numbered)
         if task.sequence is None:
             frame = frame.repartition(npartitions=1)
         else:
@@ -137,7 +131,15 @@ class Partitions:
             frames.append(dask.compute(part)[0])
             if sum(map(len, frames)) >= rows:
                 break
-        return Sequences.sort(task, Frame(pd.concat(frames), self.spelling).read(task.wants()))
+        return Sequences.sort(
+            task, Frame(pd.concat(frames).sort_values(ROW), self.spelling).read(task.wants())
+        )
+
+
+def _numbered(part: Any, partition_info: Any = None) -> Any:
+    """A shuffle loses the rows' order, which rows at the same time must keep."""
+    start = partition_info["number"] << 40 if partition_info else 0
+    return part.assign(**{ROW: start + np.arange(len(part))})
 
 
 class _Work:
@@ -149,7 +151,7 @@ class _Work:
     def __call__(self, frame: Any) -> Any:
         if not len(frame):
             return None
-        columns = Frame(frame, self.spelling).read(self.task.wants())
+        columns = Frame(frame.sort_values(ROW), self.spelling).read(self.task.wants())
         return self.job(Sequences.sort(self.task, columns), None)[0]
 
 

@@ -1,0 +1,238 @@
+"""Decides whether a column of text holds numbers, times or labels, and which notation it is written in.
+
+A notation is used only if it reads every word of the column, and no other one reads them all differently.
+Otherwise the column is refused, with a message that names a row and the option that settles it.
+"""
+
+import os
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from tdkit.core.checks import show
+from tdkit.tables import notation
+from tdkit.tables.notation import listed
+from tdkit.tables.spelling import NO_NUMBER, TRUTH, Spelling
+
+SAMPLE = 200  # distinct words by which a column's kind is judged
+MOST_WORDS = 0.5  # if more of them are numbers or times, the rest are mistakes and not further labels
+MOST_ROWS = 0.9  # likewise by rows, for a column of a few distinct numbers and one stray word
+_WITH_UNIT = re.compile(r"[-+\d.,]*\d( ?°[CF]?| [^\W\d][^\s\d]*)")
+
+
+def connect(**settings: Any) -> Any:
+    """A new DuckDB database in memory, which prints nothing, downloads nothing and works in UTC."""
+    import duckdb
+
+    database = duckdb.connect(config={"autoinstall_known_extensions": False, **settings})
+    database.execute("SET GLOBAL TimeZone = 'UTC'; SET enable_progress_bar = false")
+    return database
+
+
+@cache
+def _shared_database(process: int) -> Any:
+    """Connecting takes longer than predicting a row. A forked process gets a database of its own."""
+    return connect(threads=1, temp_directory="")
+
+
+def parsed(
+    name: str, values: Any, uses: Any, want: str, spelling: Spelling, where: Callable[[int], str]
+) -> Any:
+    """For a column in memory: its distinct `values` as a typed Series, or None if they are labels.
+
+    `uses` counts the rows of each.
+    """
+    with _shared_database(os.getpid()).cursor() as database:
+        table = pa.table({"c0": values, "uses": uses, "rowid": np.arange(len(values))})
+        database.register("rows", table)
+        parser = Parser(database, "c0", name, want, spelling, where, uses="uses")
+        value = parser.of_text() if pa.types.is_string(table["c0"].type) else parser.of_numbers("c0")
+        if value is None:
+            return None
+        return database.execute(f"SELECT {value} AS value FROM rows ORDER BY rowid").df()["value"]
+
+
+def may_be_times(low: float, high: float, spelling: Spelling) -> bool:
+    """A quick look at the ends of a column of numbers, to spare most of them `Parser.of_numbers`."""
+    patterns = "|".join([*notation.COMPACT, *notation.DOUBTFUL])
+    return bool(spelling.date_format) or any(re.fullmatch(patterns, f"{end:.15g}") for end in (low, high))
+
+
+@dataclass(frozen=True)
+class Parser:
+    """Finds the SQL expression that reads one column, `cell`, of the table `rows`.
+
+    `want` is as in `OpenTable.read`. `name` and `where`, which describes a `rowid`, are for messages.
+    """
+
+    database: Any
+    cell: str
+    name: str
+    want: str
+    spelling: Spelling
+    where: Callable[[int], str]
+    uses: str = "1"  # how many of the user's rows a row stands for
+
+    def of_text(self) -> str | None:
+        """An expression of type DOUBLE or TIMESTAMP, or None if the words are labels or booleans."""
+        kind, value = self._plain() or self._spelled()
+        return self.of_numbers(value) if value and kind == "number" else value
+
+    def of_numbers(self, value: str) -> str:
+        """`value` itself, unless times are wanted and its numbers are times, such as 20240131."""
+        if self.want not in ("time", "date"):
+            return value
+        low, high = self._first(f"SELECT min({value})::DOUBLE, max({value})::DOUBLE FROM rows")
+        if low is None or not may_be_times(low, high, self.spelling):
+            return value
+        words = self._collect(f"coalesce({notation.digits(value)}, ({value})::VARCHAR)")
+        formats = [form for pattern, form in notation.COMPACT.items() if _share(pattern, words) > MOST_WORDS]
+        if self.spelling.date_format:
+            formats.insert(0, self.spelling.date_format)
+        for form in formats:
+            reading = notation.compact_time("word", form)
+            if self._shares([reading])[0] > MOST_WORDS:
+                return self._settled("date", {form: reading})
+        if self.want == "time" and _share(notation.MONTHS, words) < 1:
+            for pattern, (fix, block) in notation.DOUBTFUL.items():
+                if _share(pattern, words) > MOST_ROWS and low // block != high // block:
+                    raise ValueError(
+                        f"Column {self.name!r} runs from {low:.0f} to {high:.0f}, which may be dates or "
+                        f"plain numbers. If dates, give {fix}. If numbers, subtract {low:.0f} from them"
+                    )
+        return value
+
+    def _first(self, query: str) -> Any:
+        return next(iter(self.database.execute(query).fetchall()), None)
+
+    def _plain(self) -> tuple[str, str] | None:
+        """Most columns were written by a program, and a cast reads them far quicker than `_spelled` would."""
+        cell, spelling = self.cell, self.spelling
+        readings = {"number": notation.plain_number(cell, spelling.decimal or spelling.usual_mark)}
+        if not spelling.date_format:
+            readings["date"] = notation.iso_time(cell)
+        given = f"NOT list_contains({listed(spelling.blanks(NO_NUMBER))}, lower(trim({cell})))"
+        for kind, value in readings.items():
+            if not self._first(
+                f"SELECT 1 FROM rows WHERE CASE WHEN {value} IS NULL THEN {given} END LIMIT 1"
+            ):
+                return kind, f"CASE WHEN {given} THEN {value} END" if spelling.missing else value
+        return None
+
+    def _spelled(self) -> tuple[str, str | None]:
+        words = self._collect(rf"trim(regexp_replace({self.cell}, '[\s\p{{Z}}]+', ' ', 'g'))")
+        if not words:
+            return "number", "NULL::DOUBLE"
+        if all(word.lower() in TRUTH for word in words):
+            return "boolean", None
+        has_digits = any(re.search(r"\d", word) for word in words)
+        if self.want == "any" and not has_digits:
+            return "text", None
+
+        notations = {"number": self._numbers(words), "date": self._times()}
+        # On a tie the first wins: as a time, "5 days" is a duration and not a number with a unit.
+        kinds = {"any": ["number", "date"], "time": ["date", "number"], "date": ["date"]}
+        shares = {kind: max(self._shares(notations[kind].values())) for kind in kinds.get(self.want, [])}
+        kind = max(shares, key=shares.__getitem__, default="number")
+        if self.want == "time" and not (has_digits or shares[kind]):
+            kind = "number"
+        if self.want == "any" and shares[kind] <= MOST_WORDS:
+            by_rows = max(self._shares(notations[kind].values(), weight="uses"))
+            if by_rows <= MOST_ROWS:
+                return "text", None
+        readings = notations[kind]
+        if kind == "number" and self.spelling.decimal:
+            readings = {self.spelling.decimal: readings[self.spelling.decimal]}
+        return kind, self._settled(kind, readings)
+
+    def _numbers(self, words: list[str]) -> dict[str, str]:
+        """A reading for each decimal mark. A column may have one unit and one currency."""
+        unit = _WITH_UNIT.fullmatch(words[0])
+        suffix = unit[1] if unit and all(word.endswith(unit[1]) for word in words) else ""
+        currency = re.search(notation.CURRENCY, "".join(words))
+        return {
+            mark: notation.number("word", mark, suffix, currency[0] if currency else "$") for mark in ".,"
+        }
+
+    def _times(self) -> dict[str, str]:
+        if self.spelling.date_format:
+            return {self.spelling.date_format: notation.formatted_time("word", self.spelling.date_format)}
+        return {order: notation.time("word", order) for order in notation.ORDERS}
+
+    def _collect(self, word: str) -> list[str]:
+        """Make the table `words` of the column's distinct cells, and return the words of its `sample`."""
+        cell, blanks = self.cell, listed(self.spelling.blanks(NO_NUMBER))
+        self.database.execute(
+            f"""CREATE OR REPLACE TEMP TABLE words AS
+                FROM (
+                    SELECT {cell} AS cell, {word} AS word, row, uses
+                    FROM (SELECT {cell}, min(rowid) AS row, sum({self.uses}) AS uses FROM rows GROUP BY 1)
+                ) WHERE NOT list_contains({blanks}, lower(word));
+            CREATE OR REPLACE TEMP TABLE sample AS FROM words ORDER BY hash(word) LIMIT {SAMPLE}"""
+        )
+        return [word for (word,) in self.database.execute("SELECT word FROM sample").fetchall()]
+
+    def _shares(self, readings: Any, weight: str = "1") -> list[float]:
+        """How much of the sample each reading reads."""
+        shares = (f"sum({weight} * ({reading} IS NOT NULL)::INTEGER) / sum({weight})" for reading in readings)
+        return list(self._first(f"SELECT {', '.join(shares)} FROM sample"))
+
+    def _settled(self, kind: str, readings: dict[str, str]) -> str:
+        """The one way to read every word, as a look-up, so that each distinct word is parsed once."""
+        shares = dict(zip(readings, self._shares(readings.values()), strict=True))
+        best = [way for way in readings if shares[way] == max(shares.values())]
+        table = f"{kind}s_{self.cell}"
+        values = ", ".join(f"{readings[way]} AS v{i}" for i, way in enumerate(best))
+        self.database.execute(f"CREATE OR REPLACE TEMP TABLE {table} AS SELECT *, {values} FROM words")
+
+        def first(condition: str, also: str = "") -> Any:
+            return self._first(
+                f"SELECT row, word, {also} FROM {table} WHERE {condition} ORDER BY row LIMIT 1"
+            )
+
+        unread = [first(f"v{i} IS NULL") for i in range(len(best))]
+        whole = [i for i, failure in enumerate(unread) if failure is None]
+        if not whole:
+            raise self._unreadable(kind, *max(unread))
+        for other in whole[1:]:
+            if differing := first(f"v{whole[0]} <> v{other}", f"v{whole[0]}, v{other}"):
+                row, word, one, another = differing
+                place = f"{word!r} in {self.where(row)}"
+                if kind == "date":
+                    raise ValueError(
+                        f"Column {self.name!r} has ambiguous dates: {place} could be {best[whole[0]]} or "
+                        f"{best[other]}. Say which with date_format (--date-format), such as %d/%m/%Y or "
+                        "%y-%m-%d"
+                    )
+                if self.spelling.usual_mark is None or self.spelling.usual_mark not in word:
+                    raise ValueError(
+                        f"Column {self.name!r} has ambiguous numbers: {place} could be {one:g} or "
+                        f"{another:g}. Give the decimal mark as decimal (--decimal), '.' or ','"
+                    )
+                whole = [best.index(self.spelling.usual_mark)]
+        return f"(SELECT v{whole[0]} FROM {table} WHERE cell = {self.cell})"
+
+    def _unreadable(self, kind: str, row: int, word: str) -> ValueError:
+        if kind == "date" or self.want == "time":
+            fix = (
+                "If it is a date, give its spelling as date_format (--date-format), such as %d/%m/%Y or %b-%y"
+            )
+        elif self.spelling.decimal and notation.decimal_marks([word]):
+            fix = (
+                f"If its decimal mark is not {self.spelling.decimal!r}, give the other as decimal (--decimal)"
+            )
+        else:
+            fix = "If the column holds labels, pass it as categorical (--categorical)"
+        return ValueError(
+            f"Column {self.name!r} should hold {kind}s, but {self.where(row)} has {show.repr(word)}. Correct "
+            f"it, or if it means that there is no value, pass it as missing (--missing). {fix}"
+        )
+
+
+def _share(pattern: str, words: list[str]) -> float:
+    return sum(re.fullmatch(pattern, word) is not None for word in words) / max(len(words), 1)
