@@ -1,7 +1,6 @@
 """A predictor as JSON and arrays. A user's regressor is stored by skops, which runs no code to load it."""
 
 import dataclasses
-import io
 import zipfile
 from collections.abc import Iterable
 from typing import Any
@@ -14,6 +13,7 @@ from tdkit.predictor.fitting.fit import Fit
 from tdkit.predictor.solvers.least_squares import Linear
 from tdkit.predictor.targets import TARGETS, Target
 from tdkit.predictor.task import Task
+from tdkit.regression import stored
 from tdkit.regression.estimators import Regressors
 from tdkit.regression.forest import Forest
 from tdkit.tables.columns import Column
@@ -33,16 +33,6 @@ RECORDS = {
     "Task": Task,
 }
 _TAGS = {record: tag for tag, record in RECORDS.items()}
-# Parts of scikit-learn's regressors that are only data, but that skops does not vouch for.
-PLAIN_DATA = (
-    "sklearn._loss.",
-    "sklearn.ensemble._hist_gradient_boosting.",
-    "sklearn.metrics._dist_metrics.",
-    "sklearn.neighbors._ball_tree.",
-    "sklearn.neighbors._kd_tree.",
-    "sklearn.neural_network._stochastic_optimizers.",
-    "sklearn.tree._tree.",
-)
 
 
 def content(parameters: dict[str, Any], state: Any) -> dict[str, Any]:
@@ -88,9 +78,7 @@ def _packed(value: Any) -> Any:
     if isinstance(value, list):
         return list(map(_packed, value))
     if hasattr(value, "get_params"):
-        import skops.io
-
-        return {"skops": np.frombuffer(skops.io.dumps(value), np.uint8)}
+        return {"skops": np.frombuffer(stored.dumps(value), np.uint8)}
     return value
 
 
@@ -107,22 +95,8 @@ def _unpacked(value: Any, trusted: list[str]) -> Any:
     if tag == "tuple":
         return tuple(_unpacked(body, trusted))
     if tag == "skops":
-        return _regressor(body.tobytes(), trusted)
+        return stored.loads(body.tobytes(), trusted)
     fields = {name: _unpacked(item, trusted) for name, item in body.items()}
     if tag == "Task":
         fields["target"] = TARGETS[fields["target"]]
     return RECORDS[tag](**fields)
-
-
-def _regressor(data: bytes, trusted: list[str]) -> Any:
-    import skops.io
-
-    with zipfile.ZipFile(io.BytesIO(data)) as archive:
-        if sum(member.file_size for member in archive.infolist()) > len(data):
-            raise ValueError("its regressor claims more data than it holds")
-    needed = skops.io.get_untrusted_types(data=data)
-    if unknown := [name for name in needed if name not in trusted and not name.startswith(PLAIN_DATA)]:
-        raise ValueError(
-            f"its regressor is made of types that may run code. If you trust them, pass trusted={unknown}"
-        )
-    return skops.io.loads(data, trusted=needed)

@@ -3,12 +3,14 @@
 As arrays they load in any version of scikit-learn, can be checked when loaded, and predict one row quickly.
 """
 
+import math
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from tdkit.core.arrays import Floats, Ints
+from tdkit.core.arrays import Array, Bools, Floats, Ints
 from tdkit.core.compiler import kernel
 from tdkit.regression.links import linked
 
@@ -17,6 +19,7 @@ BLOCK = 2048  # rows that stay in the cache while every tree visits them
 FINER = 2.5  # how many times smaller the final fit's steps are than the search's
 BINS = 255  # scikit-learn's limit for one feature
 LEAST_CHANCE = 1e-3  # a label with less in a row's target is not worth a row of its own
+COMPARED = 64  # rows on which a new forest must predict as scikit-learn does
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,7 @@ class Forest:
 
     def values(self, x: Floats) -> Floats:
         """The predictions, [outputs, rows], for `x` of [features, rows]."""
+        self.check(len(x))
         out = np.repeat(self.baseline[:, None], x.shape[1], axis=1)
         for start in range(0, x.shape[1], BLOCK):
             _add_trees(out, x, self.roots, self.nodes, self.numbers, start, min(start + BLOCK, x.shape[1]))
@@ -41,18 +45,30 @@ class Forest:
 
     def check(self, width: int) -> None:
         """Refuse trees with an index out of range or a cycle, since compiled code would follow it."""
-        count, forks = len(self.nodes), np.flatnonzero(self.nodes[:, 0] >= 0)
-        feature, children = self.nodes[forks, 0], self.nodes[forks, 1:]
+        if self._width > width:
+            raise ValueError("its trees are malformed")
+
+    @cached_property
+    def _width(self) -> float:
+        """How many features the trees read, or infinity if no number would make them safe."""
+        count = len(self.nodes)
         if not (
             (self.nodes.shape, self.numbers.shape) == ((count, 3), (count,))
             and self.baseline.ndim == self.roots.ndim == 1 <= len(self.baseline)
             and self.nodes.dtype == self.roots.dtype == np.int64
             and self.numbers.dtype == self.baseline.dtype == np.float64
             and ((self.roots >= 0) & (self.roots < count)).all()
-            and (feature < width).all()
-            and ((children > forks[:, None]) & (children < count)).all()
+            and descends(self.nodes[:, 0] >= 0, self.nodes[:, 1], self.nodes[:, 2])
         ):
-            raise ValueError("its trees are malformed")
+            return math.inf
+        return int(self.nodes[:, 0].max(initial=-1)) + 1
+
+
+def descends(forks: Bools, left: Array, right: Array) -> bool:
+    """Whether both children of every fork are later nodes, so that every way down ends at a leaf."""
+    parents = np.flatnonzero(forks)
+    children = np.array([left[parents], right[parents]])
+    return bool(((children > parents) & (children < len(forks))).all())
 
 
 @kernel
@@ -137,7 +153,8 @@ class Boosting:
             validation = {"X_val": x_val, "y_val": y_val, "sample_weight_val": weights}
         with threadpool_limits(1 if x.size < 10**6 else None, "openmp"):  # threads only slow a small fit
             model.fit(*self._rows(x, targets), **validation)
-        return _exported(self.link, model, int(np.argmax(model.validation_score_)) if held_out else 0)
+            best_round = int(np.argmax(model.validation_score_)) if held_out else 0
+            return _verified(self.link, model, best_round, x)
 
     def _rows(self, x: Floats, targets: Floats) -> tuple[Floats, Any, Floats | None]:
         if self.link in ("identity", "log"):
@@ -168,8 +185,27 @@ def _constant(values: Floats) -> Forest:
     return Forest("identity", values.copy(), np.empty(0, np.int64), np.empty((0, 3), np.int64), np.empty(0))
 
 
+def _verified(link: str, model: Any, best_round: int, x: Floats) -> Forest:
+    """The trees come from private arrays, which may change, so they must predict as `model` does."""
+    import sklearn
+
+    rows = np.ascontiguousarray(x[:, :: x.shape[1] // COMPARED + 1])
+    expected = model.predict(rows.T)[None] if link in ("identity", "log") else model.predict_proba(rows.T).T
+    fault = ImportError(
+        f"tdkit cannot read the trees of scikit-learn {sklearn.__version__}. Upgrade tdkit, install an "
+        'earlier scikit-learn, or use model="linear"'
+    )
+    try:
+        forest = _exported(link, model, best_round)
+        values = forest.values(rows)
+    except (AttributeError, LookupError, TypeError, ValueError) as error:
+        raise fault from error
+    if not np.allclose(values, expected[-len(values) :], rtol=0, atol=1e-6 * np.abs(expected).max()):
+        raise fault
+    return forest
+
+
 def _exported(link: str, model: Any, best_round: int) -> Forest:
-    """This reads private attributes of scikit-learn. A test compares the result with its own predictions."""
     trees = [tree.nodes for one_round in model._predictors for tree in one_round]
     baseline, sizes = model._baseline_prediction.ravel().astype(float), [len(tree) for tree in trees]
     roots, all_nodes = np.cumsum([0, *sizes[:-1]]), np.concatenate(trees)
