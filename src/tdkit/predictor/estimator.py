@@ -163,6 +163,7 @@ class TDPredictor(BaseEstimator):  # type: ignore[misc]
         if study.nothing_to_learn() or len(study.task.classes) == 1:  # yet: keep the rows until there is
             carries = np.zeros((0, len(sequences.starts)))
             tails = Tails.of(sequences, steps_of(sequences), carries, None)
+            tails = replace(tails, columns=study._plain.anonymised(tails.columns))
             self._waiting = replace(study.task, classes=()), tails
             return self
         study.check()
@@ -197,7 +198,8 @@ class TDPredictor(BaseEstimator):  # type: ignore[misc]
         for name in ("_waiting", "classes_"):
             self.__dict__.pop(name, None)
         self._fit = fit
-        self.lam_, self.penalty_, self.features_ = fit.lam, fit.penalty, list(fit.task.features)
+        self.lam_, self.penalty_ = fit.lam, fit.penalty
+        self.features_ = [name for name in fit.task.features if name not in fit.encoder.identifiers()]
         self.model_ = {Linear: "linear", Forest: "trees"}.get(type(fit.model), "regressor")
         if fit.partner and fit.share < 1:
             self.model_, self.penalty_ = "trees and linear", fit.partner.penalty
@@ -246,6 +248,7 @@ class TDPredictor(BaseEstimator):  # type: ignore[misc]
         present = {name: want for name, want in wants.items() if name not in absent or name not in spare}
         columns = opened.read(present or wants)
         blank = Column("number", np.full(len(next(iter(columns.values())).values), np.nan))
+        self._fitted().encoder.warn_of_unseen(columns)
         return dict.fromkeys(absent, blank) | columns
 
     def _predictions(self, values: Floats) -> Array:

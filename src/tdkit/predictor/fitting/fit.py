@@ -40,7 +40,9 @@ class Fit:
     def values(self, blocks: Callable[[RowEncoder], Iterator[tuple[slice, Floats]]], rows: int) -> Floats:
         out = np.empty((max(len(self.task.classes), 1), rows))
         for block, x in blocks(self.encoder):
-            out[:, block] = fitted_td.feasible(self.task, self.model.values(x))
+            out[:, block] = self.encoder.averaged(
+                lambda x: fitted_td.feasible(self.task, self.model.values(x)), x
+            )
         if self.partner and self.share < 1:
             return self.share * out + (1 - self.share) * self.partner.values(blocks, rows)
         return out
@@ -132,6 +134,7 @@ def _solved(
         return replace(old, model=model)
     sums = latest[0]
     tails = Tails.join(sums.tails).after(memory.tails if memory else None)
+    tails = replace(tails, columns=old.encoder.anonymised(tails.columns))
     memory = Memory(tails, settled + sums.whole - sums.open, endings + sums.endings, quiet + sums.quiet[0])
     return replace(old, model=model, memory=memory)
 
@@ -142,6 +145,7 @@ def _incremental(old: Fit, sequences: Sequences, options: Options, *, repeat: bo
     steps, x = steps_of(sequences), old.encoder.matrix(sequences)
     weights = learn(old.model.weights, x, steps, old.task.gamma or 0.0, old.lam, options.alpha, repeat)
     tails = Tails.of(sequences, steps, np.zeros((0, int(steps.open.sum()))), old.encoder.lags)
+    tails = replace(tails, columns=old.encoder.anonymised(tails.columns))
     memory = Memory(tails.after(old.memory.tails if old.memory else None), np.zeros(0), np.zeros(0), 0.0)
     return replace(old, model=Linear("identity", weights), memory=memory)
 
