@@ -147,7 +147,7 @@ class Agent(Part):
         state = get_state(old)
         for path, part, field in state_fields(self):
             if path in state:
-                setattr(part, field, state[path])
+                part.put_saved(field, state[path])
         if type(self.rule.weights) is not type(old.rule.weights):
             self.rule.weights.write(old.rule.weights.read())
         if state.keys() != get_state(self).keys():  # some step sizes are kept inside the trace

@@ -80,6 +80,12 @@ class Bytes(Unchanged):
     def rows(self, count: int) -> Array:
         return zeros("The images' memory", count, self.size, dtype=np.uint8)
 
+    @kernel
+    def keep(self, x: Any, row: Array) -> None:
+        """A kernel, since an agent with a torch module calls it from Python."""
+        for i in range(len(x)):
+            row[i] = x[i]
+
 
 class ByteReader:
     """Reads a Box of uint8 without making floats of it."""
