@@ -270,7 +270,7 @@ def test_policies_on_continuous_states():
         (lambda: td.Sarsa(td.Spaces(4)), "chooses actions"),
         (lambda: td.Sarsa(td.Spaces(4, 2)).learn(steps=1), "no environment"),
         (lambda: td.Sarsa(td.Spaces(4, 2)).step(0.0, 1), "start"),
-        (lambda: td.Sarsa("Taxi-v4").learn(), "exactly one"),
+        (lambda: td.Sarsa("Taxi-v4").learn(steps=1, episodes=1), "exactly one"),
         (lambda: td.Sarsa("Taxi-v4", lamda=0.5), "Did you mean 'lam'"),
         (lambda: td.Sarsa("Taxi-v4", alpha=-1), "alpha"),
         (lambda: td.Sarsa("Taxi-v4", alpha=np.ones(3)), "alpha"),

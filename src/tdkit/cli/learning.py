@@ -1,7 +1,6 @@
 """`tdkit learn` and `tdkit evaluate`."""
 
 import time
-from itertools import pairwise
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -11,15 +10,10 @@ import typer
 import tdkit as td
 from tdkit import methods
 from tdkit.cli import arguments, output
-from tdkit.core.progress import Progress
-from tdkit.experience.history import History
 from tdkit.learners.assess import Standing, assess, exact_values
 from tdkit.learners.evaluate import CAP
 from tdkit.learners.learner import Learner
 from tdkit.learners.method import Method, budget
-
-_KEPT_ERRORS = 1_000_000  # TD errors, for the plot
-_PIECES = 200  # in which a run that is to be plotted is made
 
 
 @arguments.with_learner_flags()
@@ -41,7 +35,9 @@ def learn(
     output.check_outputs(save, plot=plot)
     made = arguments.environment(env, env_option, options.get("max_episode_steps"))
     agent, began = methods.find(algorithm)(made, **options), time.perf_counter()
-    history = _recorded(agent, length) if plot and isinstance(agent, Learner) else agent.learn(**length)
+    if plot and isinstance(agent, Learner):
+        length |= {"record_td_errors": "sample", "truth": None if agent.controls else exact_values(agent)}
+    history = agent.learn(**length)
     seconds = time.perf_counter() - began
     if save:
         agent.save(save)
@@ -72,28 +68,6 @@ def learn(
     return output.print_facts(
         facts | {name: str(path) for name, path in (("saved", save), ("plot", plot)) if path}
     )
-
-
-def _recorded(agent: Learner, length: dict[str, Any]) -> History:
-    """Learn in pieces, keeping an even sample of the TD errors, so that memory does not follow the steps."""
-    ((unit, total),) = length.items()
-    exact = None if agent.controls else exact_values(agent)
-    pieces, kept, stride, steps = [], np.zeros(0), 1, 0
-    with Progress("Learning", total) as bar:
-        marks = [int(total) * piece // _PIECES for piece in range(_PIECES + 1)]
-        for start, stop in pairwise(marks):
-            piece = agent.learn(**{unit: stop - start}, truth=exact, record_td_errors=True, progress=False)
-            assert piece.td_errors is not None
-            kept = np.concatenate([kept, piece.td_errors[-steps % stride :: stride]])
-            while len(kept) > _KEPT_ERRORS:
-                kept, stride = kept[::2], 2 * stride
-            steps += piece.steps
-            pieces.append(
-                (piece.returns, piece.lengths, piece.truncated, piece.errors if exact else np.zeros(0))
-            )
-            bar.update(stop)
-    returns, lengths, truncated, errors = map(np.concatenate, zip(*pieces, strict=True))
-    return History(returns, lengths, truncated, steps, piece.compiled, errors, kept)
 
 
 def _named(standing: Standing, agent: Method) -> dict[str, Any]:

@@ -2,11 +2,13 @@
 
 import sys
 import time
+from collections import deque
 from collections.abc import Iterator
 from typing import Any, Self
 
 PATIENCE = 1.0  # seconds until the bar shows
 CHUNK = 0.03  # seconds
+_RECENT = 100  # episodes, whose mean return the bar shows
 
 
 class Progress:
@@ -15,8 +17,12 @@ class Progress:
     Use as `with Progress("Learning", total) as bar: ... bar.update(done)`.
     """
 
-    def __init__(self, label: str, total: float | None, enabled: bool = True) -> None:
-        self._label, self._total = label, total
+    def __init__(
+        self, label: str, total: float | None, enabled: bool = True, *, by_episodes: bool = False
+    ) -> None:
+        self._label, self._total, self._by_episodes = label, total, by_episodes
+        self._done = 0
+        self._recent: deque[float] = deque(maxlen=_RECENT)
         self._due = time.monotonic() + PATIENCE if enabled else None
         self._bar: Any = None
 
@@ -30,6 +36,17 @@ class Progress:
                 self._open()
         if self._bar is not None:
             self._bar.update(self._bar.task_ids[0], completed=done)
+
+    def advance(self, steps: int, returns: Any) -> None:
+        """For learning: count some more steps, and the returns of the episodes that ended in them."""
+        self._done += len(returns) if self._by_episodes else steps
+        self.update(self._done)
+        if self._bar is not None:
+            self._recent.extend(returns[-_RECENT:])
+            facts = [self._label] if self._total else [self._label, f"{self._done:,} steps"]
+            if self._recent:
+                facts.append(f"recent return {sum(self._recent) / len(self._recent):.4g}")
+            self._bar.update(self._bar.task_ids[0], description=", ".join(facts))
 
     def _open(self) -> None:
         from rich import console, markup, progress

@@ -7,13 +7,14 @@ from functools import cached_property, partial
 import numpy as np
 from numpy.typing import DTypeLike
 
-from tdkit.core.arrays import Array, check_fits
+from tdkit.core.arrays import Array
 from tdkit.core.progress import Pace, Progress
 from tdkit.engine.agent import FAULTY, NO_LIMIT, OVER, Agent
 from tdkit.engine.loop import Journal, World, interact
 from tdkit.engine.view import NoTruth, Truth
 from tdkit.experience.history import History
 from tdkit.experience.stepper import Stepper
+from tdkit.experience.td_errors import TDErrors
 from tdkit.experience.worlds import GymWorld
 
 NO_TRUTH = NoTruth()
@@ -44,26 +45,28 @@ class Driver:
         episodes: int | None,
         steps: int | None,
         truth: Truth | None,
-        record: bool,
+        td_errors: TDErrors | None,
         refresh: Callable[[], None] | None,
         bar: Progress,
     ) -> History:
-        """Learn for this many episodes, or steps.
+        """Learn for this many episodes or steps, whichever are spent first.
 
         Args:
             truth: Measures the error after each episode.
-            record: Keep each step's TD error.
+            td_errors: Is given each step's TD error.
             refresh: Brings the weights that `truth` reads up to date, for rules that leave that to Python.
         """
         journal, clock = self.journal, self.agent.clock
-        self._make_room_for_td_errors(record, steps)
+        room = 0 if td_errors is None else _TD_ERRORS
+        if len(journal.td_errors) != room:
+            journal.td_errors = np.empty(room)
         pace = self._pace if truth is None else Pace()  # with a truth, each episode's end costs far more
         run_chunk = self._interact if truth is None else self._bind(truth)
-        most_steps = _TD_ERRORS if record else NO_LIMIT
+        most_steps = room or NO_LIMIT
         most_episodes = 1 if truth and refresh else _EPISODES
         step_goal = NO_LIMIT if steps is None else steps
         episode_goal = NO_LIMIT if episodes is None else episodes
-        returns, lengths, truncated, errors, td_errors = [], [], [], [], []
+        returns, lengths, truncated, errors = [], [], [], []
         taken = finished = 0
         while taken < step_goal and finished < episode_goal:
             journal.episodes = 0
@@ -88,9 +91,9 @@ class Driver:
                     errors.append(journal.errors[:new_episodes].copy())
             elif episodes:
                 self.give_up_if_endless()
-            if record:
-                td_errors.append(journal.td_errors[:new_steps].copy())
-            bar.update(taken if episodes is None else finished)
+            if td_errors is not None:
+                td_errors.add(journal.td_errors[:new_steps])
+            bar.advance(new_steps, returns[-1] if new_episodes else ())
         return History(
             returns=_joined(returns, float),
             lengths=_joined(lengths, np.int64),
@@ -98,15 +101,7 @@ class Driver:
             steps=taken,
             compiled=self.compiled,
             errors=_joined(errors, float) if truth else None,
-            td_errors=_joined(td_errors, float) if record else None,
         )
-
-    def _make_room_for_td_errors(self, record: bool, steps: int | None) -> None:
-        if record:
-            check_fits(f"Recording {steps} TD errors", 16 * (steps or 0), "Record a shorter call.")
-        size = _TD_ERRORS if record else 0
-        if len(self.journal.td_errors) != size:
-            self.journal.td_errors = np.empty(size)
 
     def respond(self, status: int) -> None:
         """Act on the reason that `interact` gave for stopping early."""

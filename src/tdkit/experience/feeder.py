@@ -17,6 +17,7 @@ from tdkit.experience.history import History
 from tdkit.experience.log import Log
 from tdkit.experience.pending_row import Replayer
 from tdkit.experience.stepper import AskPolicies, Stepper
+from tdkit.experience.td_errors import TDErrors
 from tdkit.experience.worlds import GymWorld, make_world, refuse_endless
 from tdkit.features.base import Reader
 
@@ -65,22 +66,21 @@ class Feeder:
 
     def drive(
         self,
-        *,
         episodes: int | None,
         steps: int | None,
-        truth: Truth | None,
-        record_td_errors: bool,
-        refresh: Callable[[], None] | None,
-        progress: bool,
+        bar: Progress,
+        *,
+        truth: Truth | None = None,
+        td_errors: TDErrors | None = None,
+        refresh: Callable[[], None] | None = None,
     ) -> History:
-        """Step the environment until the budget is spent. `Driver.run` explains the arguments."""
+        """Step the environment until a budget is spent. `Driver.run` explains the arguments."""
         driver = self.driver
         if episodes is not None:
             refuse_endless(self.problem, self.problem.limit or self.default_limit)
         self.open_driven()
         try:
-            with Progress("Learning", episodes or steps, progress) as bar:
-                return driver.run(episodes, steps, truth, record_td_errors, refresh, bar)
+            return driver.run(episodes, steps, truth, td_errors, refresh, bar)
         except BaseException:
             if not driver.compiled:  # the step may be half taken
                 self.way = None

@@ -9,7 +9,7 @@ from tdkit.core.random import checked_seed
 from tdkit.envs.problem import Problem
 from tdkit.experience.history import History
 from tdkit.learners.method import Method
-from tdkit.learners.prediction import Player
+from tdkit.learners.prediction import Player, as_it_stands
 
 CAP = 10_000
 
@@ -54,9 +54,15 @@ def evaluate(
     if problem.limit is None:
         problem = Problem(problem, max_episode_steps=CAP)
     if not learner:
-        return Player(problem, policy=agent, seed=seed).learn(episodes=episodes, progress=progress)
+        player = Player(problem, policy=as_it_stands("policy", agent), seed=seed)
+        return player.learn(episodes=episodes, progress=progress)
     agent.check_spaces(problem)
     return agent.play(problem, episodes, seed, checks.flag("explore", explore), progress)  # type: ignore[no-any-return]
+
+
+def evaluates_apart(problem: Problem) -> bool:
+    """Can a learner be evaluated without stepping the environment that it learns in?"""
+    return problem.twin() is not None or problem.id is not None or _own_copy(problem) is not problem
 
 
 def _own_copy(problem: Problem) -> Problem:

@@ -1,17 +1,20 @@
 """The base of the methods that run on the engine: how they learn, and how what they know is read."""
 
 import copy
+import dataclasses
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 
 from tdkit.core import checks, migrations
 from tdkit.core.arrays import Floats, read_only
 from tdkit.core.errors import DivergenceError
+from tdkit.core.files import PathLike
 from tdkit.core.locking import unlocked
 from tdkit.core.options import option, single
+from tdkit.core.progress import Progress
 from tdkit.core.random import Random
 from tdkit.engine.agent import CHOICES, ENVIRONMENT, NO_LIMIT, OVER, RULE, Agent
 from tdkit.engine.policies import Policy
@@ -24,16 +27,19 @@ from tdkit.experience.feeder import STEPPED, Feeder
 from tdkit.experience.history import History
 from tdkit.experience.log import Log
 from tdkit.experience.stepper import AskPolicies
+from tdkit.experience.td_errors import TDErrors
 from tdkit.experience.transitions import Transitions, read_log
 from tdkit.features.choice import own_copy
 from tdkit.features.given import Unchanged
 from tdkit.learners.kit import Kit
-from tdkit.learners.method import Method, budget
+from tdkit.learners.method import Callback, Method
 from tdkit.learners.network_kit import NetworkKit
 from tdkit.learners.readout import Readout
 
 _LONG_LOG = 64
 """Rows for each column of weights, beyond which copying the state costs less than searching for NaN."""
+
+_USUAL_LINEAR_STEPS = 500_000
 
 
 def _initial(name: str, value: Any) -> Any:
@@ -82,26 +88,40 @@ class Learner(Method):
         *,
         episodes: int | None = None,
         steps: int | None = None,
+        every: int | None = None,
+        callback: Callback | None = None,
+        log: PathLike | None = None,
         truth: Any = None,
-        record_td_errors: bool = False,
+        record_td_errors: bool | Literal["sample"] = False,
         progress: bool = True,
     ) -> History:
         """Drive the environment for this many more episodes, or steps. A later call carries on.
 
+        With neither, a control method learns until its greedy return settles, and then goes back to its best
+        policy. `history.stopped` says why it stopped.
+
         Args:
+            every: Check the greedy policy after each so many steps, for `history.checks`. This never changes
+                what is learned.
+            callback: `callback(agent, history)` is called at each check, and stops the run by returning True.
+            log: A folder for the checks and episodes: as CSV, and for TensorBoard if its writer is installed.
             truth: Exact values, `[S]` or `[S, A]`. The RMS error after each episode is then in `errors`.
-            record_td_errors: Keep each step's TD error, in `td_errors`.
+            record_td_errors: Keep each step's TD error, in `td_errors`; or an even "sample" of a million.
             progress: Show a bar on long runs, if standard error is a terminal.
         """
-        episodes, steps = budget(episodes, steps)
-        return self.feeder.drive(
-            episodes=episodes,
-            steps=steps,
-            record_td_errors=checks.flag("record_td_errors", record_td_errors),
-            truth=None if truth is None else self.against(truth),
-            refresh=self.refresher(),
-            progress=progress,
-        )
+        td_errors = TDErrors.asked_for(record_td_errors, steps)
+
+        def advance(episodes: int | None, steps: int | None, bar: Progress) -> History:
+            # Asked for each time, since a callback may change alpha, and with it the parts.
+            exact = None if truth is None else self.against(truth)
+            refresh = None if truth is None else self.refresher()
+            return self.feeder.drive(episodes, steps, bar, truth=exact, td_errors=td_errors, refresh=refresh)
+
+        history = self._learn(advance, episodes, steps, every, callback, log, progress)
+        return history if td_errors is None else dataclasses.replace(history, td_errors=td_errors.kept())
+
+    def usual_steps(self) -> int:
+        return super().usual_steps() if self._kit.has_network else _USUAL_LINEAR_STEPS
 
     def start(self, observation: Any, mask: Any = None) -> Any:
         """Begin an episode that you drive, and return the first action."""

@@ -1,0 +1,79 @@
+"""Measures the greedy policy in the middle of a run, without changing the run."""
+
+import math
+import random
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from tdkit.learners.evaluate import evaluate, evaluates_apart
+from tdkit.learners.method import Method
+from tdkit.planning.average import average_reward
+from tdkit.planning.solving import solve
+
+EPISODES = {True: 100, False: 20}
+"""How many are played for a measurement, on a compiled environment and on one that is stepped in Python."""
+
+
+class Score(NamedTuple):
+    mean: float
+    standard_error: float = 0.0
+
+
+class GreedyReturn:
+    """The undiscounted return or, if the task never ends, the reward per step.
+
+    It is exact where the model is known. Elsewhere each measurement plays the same seeded episodes, so that
+    two of them differ by the policy and not by luck.
+    """
+
+    def __init__(self, agent: Method) -> None:
+        self._agent, self._problem, self._model = agent, agent.problem, agent.problem.known_model()
+        self._latest: tuple[int, Score] | None = None
+
+    @cached_property
+    def disturbs(self) -> bool:
+        """Must it play in the learner's own environment, and so cut short the episode there?"""
+        return self._model is None and not evaluates_apart(self._problem)
+
+    @cached_property
+    def best_possible(self) -> float | None:
+        return self._exact(None)
+
+    def measure(self) -> Score:
+        steps = self._agent.total_steps
+        if self._latest is None or self._latest[0] != steps:
+            exact = self._exact(self._agent) if self._agent.controls else None
+            self._latest = steps, self._played() if exact is None else Score(exact)
+        return self._latest[1]
+
+    def _exact(self, policy: Method | None) -> float | None:
+        problem, value = self._problem, math.nan
+        if self._model is not None:
+            with suppress(ValueError):  # there is no finite answer, as when an episode may never end
+                if self._model.episodic or problem.limit:
+                    value = solve(problem, gamma=1.0, horizon=problem.limit, policy=policy).start_value
+                else:
+                    value = average_reward(problem, policy=policy).rate
+        return value if math.isfinite(value) else None
+
+    def _played(self) -> Score:
+        episodes = EPISODES[self._problem.twin() is not None]
+        seed = int(np.random.default_rng([self._agent.options["seed"], episodes]).integers(2**48))
+        with _global_generators_kept():
+            played = evaluate(self._agent, episodes, seed=seed, progress=False)
+        return Score(played.mean, played.standard_error)
+
+
+@contextmanager
+def _global_generators_kept() -> Iterator[None]:
+    """Some environments draw from these, and the learner's would then see other numbers for our playing."""
+    numpy_state, python_state = np.random.get_state(), random.getstate()
+    try:
+        yield
+    finally:
+        np.random.set_state(numpy_state)
+        random.setstate(python_state)
