@@ -94,7 +94,16 @@ RUNS = [
         learned, td.ExpectedSarsa, LAKE, lam=0.8, trace="dutch", features=F.Table(MATRIX), initial_value=1.0
     ),
     partial(learned, td.QLearning, "Taxi-v4", n=40, mask_actions=True, alpha=S.VisitCount(0.7)),
-    partial(learned, td.DoubleQLearning, CAR, features=F.Aggregate(3), alpha=S.Linear(0.5, 0.1, steps=50)),
+    partial(
+        learned,
+        td.DoubleQLearning,
+        CAR,
+        features=F.Aggregate(3),
+        alpha=S.Linear(0.5, 0.1, steps=50),
+        replays=2,
+    ),
+    partial(learned, td.PrioritizedSweeping, LAKE, initial_value=1.0),
+    partial(learned, td.DynaQ, LAKE, initial_value=1.0),
     partial(learned, td.DifferentialSarsa, "tdkit/AccessControl-v0", lam=0.5, trace="replacing"),
     partial(learned, td.ActorCritic, "CliffWalking-v1", network=(3,)),
     partial(learned, td.MonteCarlo, "Blackjack-v1", update="episode", features=F.Tiles(2, 2, size=5)),
@@ -126,7 +135,6 @@ StepSize Target Traced Twin Window Wrapper
 """
 LEFT_OUT = {
     "Replay": "a published figure's own rule, which that figure's test runs",
-    "ReplayBuffer": "its own tests compile it",
     "ModuleNetwork": "never compiled",
     "BatchPerceptron": "tested against torch",
     "Tanh": "tested against torch",

@@ -154,3 +154,18 @@ def actor_critic(steps, X, alpha, actor_alpha, gamma, lam, discounted):
             w, theta = w + alpha * delta * z, theta + actor_alpha * delta * u
             weight *= gamma if discounted else 1
     return X @ w, theta
+
+
+def dyna_q(steps, alpha, gamma, backups, below):
+    q, model = np.zeros((STATES, ACTIONS)), {}
+
+    def learn(t):
+        q[t.s, t.a] += alpha * (t.r + gamma * q[t.s2].max() * (not t.terminated) - q[t.s, t.a])
+
+    for t in steps:
+        learn(t)
+        model.setdefault(t.s, {})[t.a] = t
+        for _ in range(backups):
+            outcomes = list(list(model.values())[below(len(model))].values())
+            learn(outcomes[below(len(outcomes))])
+    return q

@@ -23,6 +23,7 @@ from .methods.actor_critic import ActorCritic as ActorCritic
 from .methods.differential_sarsa import DifferentialSarsa as DifferentialSarsa
 from .methods.distributional_td import DistributionalTD as DistributionalTD
 from .methods.double_q_learning import DoubleQLearning as DoubleQLearning
+from .methods.dyna_q import DynaQ as DynaQ
 from .methods.emphatic_td import EmphaticTD as EmphaticTD
 from .methods.expected_sarsa import ExpectedSarsa as ExpectedSarsa
 from .methods.gradient_td import GradientTD as GradientTD
@@ -31,6 +32,7 @@ from .methods.monte_carlo import MonteCarlo as MonteCarlo
 from .methods.monte_carlo import MonteCarloControl as MonteCarloControl
 from .methods.nexting import Nexting as Nexting
 from .methods.ppo import PPO as PPO
+from .methods.prioritized_sweeping import PrioritizedSweeping as PrioritizedSweeping
 from .methods.q_learning import QLearning as QLearning
 from .methods.sarsa import Sarsa as Sarsa
 from .methods.td import TD as TD

@@ -76,7 +76,10 @@ def combines(setting):
     try:
         make(setting)
     except ValueError as refusal:
-        if not any(name in str(refusal) for name in setting.keys() - {"cls", "env"}):
+        names = setting.keys() - {"cls", "env"} | {
+            "features"
+        }  # the problem's default may not suit the method
+        if not any(name in str(refusal) for name in names):
             raise
         return False
     return True

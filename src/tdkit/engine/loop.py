@@ -117,6 +117,8 @@ def interact(agent: Agent, world: World, journal: Journal, truth: NoTruth, steps
     recording = len(td_errors) > 0
     for step in range(steps):
         if rarely(action == OVER):
+            if agent.rule.waiting():  # an episode's last step cannot say so
+                return WAITING
             observation = world.reset(agent)
             if not world.sound(observation, 0.0, False):
                 return FAULTY

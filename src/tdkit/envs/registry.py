@@ -6,6 +6,7 @@ import gymnasium
 
 _GRID = "gridworld:Gridworld"
 _WINDY = ["." * 10] * 3 + ["S......G.."] + ["." * 10] * 3
+_MAZE = [".......#G", "..#....#.", "S.#....#.", "..#......", ".....#...", "........."]
 _JUMPS = {"A": ["a", 10], "B": ["b", 5]}
 
 _ENVIRONMENTS: dict[str, tuple[str, dict[str, Any]]] = {
@@ -23,6 +24,7 @@ _ENVIRONMENTS: dict[str, tuple[str, dict[str, Any]]] = {
         },
     ),
     "WindyGridworld": (_GRID, {"layout": _WINDY, "wind": [0, 0, 0, 1, 1, 1, 2, 2, 1, 0]}),
+    "DynaMaze": (_GRID, {"layout": _MAZE, "step_reward": 0, "rewards": {"G": 1}}),
     "MaximizationBias": ("textbook:MaximizationBias", {}),
     "Baird": ("textbook:Baird", {}),
     "BoyanChain": ("textbook:BoyanChain", {}),

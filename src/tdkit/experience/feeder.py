@@ -124,6 +124,8 @@ class Feeder:
         self._replayer.truncate(agent)
         if agent.clock.steps > agent.began_at:
             agent.respond(agent.interrupt())
+        if agent.rule.waiting():  # an episode's last step cannot say so
+            agent.rule.attend()
         agent.action, agent.limit = OVER, limit
         self.way = way
 

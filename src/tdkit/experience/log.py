@@ -63,6 +63,8 @@ class Log(Part):
             td_errors[row] = agent.td_error
             if status < OVER:
                 return row + 1, status
+            if status == OVER and agent.rule.waiting():
+                return row + 1, WAITING
             if status == 0 and (row + 1 == stop or agent.rule.waiting()):
                 agent.hold(after)  # an interruption would bootstrap from here
                 return row + 1, WAITING if agent.rule.waiting() else 0

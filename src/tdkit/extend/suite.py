@@ -138,6 +138,15 @@ def bad_input_changes_nothing(make: Make) -> None:
     assert_array_equal(agent.weights, untouched.weights, "bad input changed the weights")
 
 
+def _takes_alpha(make: Make) -> bool:
+    """A method that solves for its values refuses one."""
+    try:
+        make(Spaces(STATES, ACTIONS), alpha=0.1)
+    except ValueError:
+        return False
+    return True
+
+
 def converges(make: Make) -> None:
     """With α and ε decaying, it reaches what dynamic programming computes."""
     random, steps = np.random.default_rng(1), 600_000
@@ -147,7 +156,7 @@ def converges(make: Make) -> None:
     options, decaying = make(problem).options, dict[str, Any]()
     if options.get("epsilon") is not None:
         decaying["epsilon"] = Linear(1.0, 0.0, steps=steps * 3 // 4)
-    if options["alpha"] == "auto" and "penalty" not in options and options.get("network") is None:
+    if options["alpha"] == "auto" and options.get("network") is None and _takes_alpha(make):
         decaying["alpha"] = Exponential(0.03, 0.0005, steps=steps)
     agent = make(problem, gamma=0.7, max_episode_steps=20, seed=0, **decaying)
     agent.learn(steps=steps)

@@ -15,6 +15,8 @@ from tdkit.features.tiles import Tiles
 
 _MOST_TILED = 6  # coordinates, beyond which default tiles would hardly generalise
 _MOST_UNHASHED = 4  # coordinates, beyond which most tiles are never visited, and hashing saves the room
+_TILINGS = 8
+_REPLAYED_TILINGS = 16  # replay fits the features so closely that their resolution is what holds it back
 
 
 @dataclass(frozen=True)
@@ -35,10 +37,10 @@ def own_copy(name: str, features: Any) -> Any:
     return features
 
 
-def choose(features: Any, problem: Problem) -> Features:
-    """The `features` option as a `Features`. None gives the problem's default."""
+def choose(features: Any, problem: Problem, replayed: bool = False) -> Features:
+    """The `features` option as a `Features`. None gives the default, for steps `replayed` or not."""
     if features is None:
-        return _default(problem)
+        return _default(problem, replayed)
     if isinstance(features, Features):
         return features
     if isinstance(features, Encoder):
@@ -51,12 +53,14 @@ def choose(features: Any, problem: Problem) -> Features:
     )
 
 
-def _default(problem: Problem) -> Features:
+def _default(problem: Problem, replayed: bool) -> Features:
     space = problem.observations
     if isinstance(space, Finite):
         return OneHot()
     if isinstance(space, Vector) and space.size <= _MOST_TILED:
-        return Tiles(size=2**18 if space.size > _MOST_UNHASHED else None)
+        return Tiles(
+            _REPLAYED_TILINGS if replayed else _TILINGS, size=2**18 if space.size > _MOST_UNHASHED else None
+        )
     raise ValueError(
         f"{checks.show.repr(space.space)} has no default features: a Box has them up to {_MOST_TILED} "
         "coordinates. Pass features=td.features.Tiles(size=2**20), Identity() or a function, or "

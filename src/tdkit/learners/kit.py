@@ -12,9 +12,12 @@ from tdkit.core.random import Random
 from tdkit.engine import step_sizes
 from tdkit.engine.clock import Clock, Timed, timed
 from tdkit.engine.policies import Exploring
+from tdkit.engine.replay_buffer import ReplayBuffer
+from tdkit.engine.rules.base import Rule
 from tdkit.engine.rules.bootstrapping import Bootstrapping, OneStep, StateValue, Target, Traces, TrueOnline
 from tdkit.engine.rules.memory import Memory
 from tdkit.engine.rules.n_step import NStep, TreeBackup
+from tdkit.engine.rules.replaying import Replaying
 from tdkit.engine.weights.base import Weights
 from tdkit.engine.weights.deferred import Batched, Deferred, SparseDeferred
 from tdkit.engine.weights.dense import DenseTrace, DenseWeights
@@ -32,7 +35,13 @@ Role = Literal["values", "critic", "actor"]
 
 _STEPS_A_WEIGHT = 1000
 _SOONEST, _LATEST = 2e4, 2e5
-"""With features, an automatic α has halved once each weight has had its steps, but within these bounds."""
+"""With features, an automatic α has halved once each weight has had its steps, but within these bounds.
+
+A replayed step counts as a step.
+"""
+
+_BUFFER, _REPLAYS = 100_000, 32
+"""What `buffer` and `replays` are if only the other is given."""
 
 
 class Kit:
@@ -59,7 +68,7 @@ class Kit:
 
     def encoding(self) -> Encoding:
         """What reads an observation in Python, and what turns it into features in compiled code."""
-        return choose(self.options["features"], self.problem).bind(self.problem)
+        return choose(self.options["features"], self.problem, replayed=self.replays > 0).bind(self.problem)
 
     def state(self) -> dict[str, Any]:
         """Whatever must be saved that no part holds."""
@@ -77,6 +86,14 @@ class Kit:
     def is_table(self) -> bool:
         """Are the weights the values themselves?"""
         return type(self.encoder) is Single
+
+    def require_table(self, method: str) -> None:
+        """Refuse features that do not put each observation in exactly one state."""
+        if not self.tabular:
+            raise ValueError(
+                f"{method} keeps a model of each state, so its features must be a table. Cut a Box into "
+                "cells with features=td.features.Aggregate(20), or use td.QLearning(replays=32)."
+            )
 
     def setting(self, name: str, high: float = MOST_ALPHA, above: bool = False) -> Timed:
         """An option that is a number or a schedule, and that the user may change between calls."""
@@ -198,7 +215,7 @@ class Kit:
         active = self.encoder.width() if self.encoder.sparse else 1
         patience = min(max(_STEPS_A_WEIGHT * (self.encoder.size * columns / active), _SOONEST), _LATEST)
         return step_sizes.ByScale(
-            reach=0.0, clock=self.clock, patience=patience, dense=not self.encoder.sparse
+            reach=0.0, clock=self.clock, patience=patience / (1 + self.replays), dense=not self.encoder.sparse
         )
 
     def counters(self, columns: int) -> Floats:
@@ -235,3 +252,27 @@ class Kit:
         if trace == "dutch":
             return TrueOnline(**common, needs_action=controls, lam=lam)
         return Traces(**common, needs_action=target.needs_action or target.cuts, lam=lam)
+
+    @property
+    def replays(self) -> int:
+        """How many old steps are learned from after each new one."""
+        if self.options.get("replays") is None:
+            return 0 if self.options.get("buffer") is None else _REPLAYS
+        return int(self.options["replays"])
+
+    def replaying(self, rule: Rule) -> Rule:
+        """The rule, inside the replay that the options `buffer` and `replays` ask for, if they do."""
+        if self.replays == 0 or self.batch:  # the limit of batch training does not depend on replay
+            return rule
+        if self.has_network:
+            raise ValueError("buffer and replays are for tables and features. For a network, use td.DQN.")
+        for name, single_steps in {"lam": 0.0, "n": 1, "update": "step"}.items():
+            if self.options.get(name, single_steps) != single_steps:
+                raise ValueError(
+                    "buffer and replays learn from single steps, out of order, so they do not combine with "
+                    f"{name}={self.options[name]!r}"
+                )
+        buffer = ReplayBuffer.empty(self.encoder, self.options["buffer"] or _BUFFER, self.actions)
+        return Replaying(
+            weights=rule.weights, inner=rule, buffer=buffer, chance=self.chance, replays=self.replays
+        )

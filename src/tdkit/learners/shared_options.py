@@ -1,10 +1,18 @@
 """Options that several methods share. A class takes one with a line such as `lam: float = shared.lam()`."""
 
+from functools import partial
 from typing import Any
 
+from tdkit.core import checks
 from tdkit.core.options import count, fraction, one_of, option
 from tdkit.learners.learner import Learner
 from tdkit.neural.network import checked_network
+
+FEW_STEPS = 100_000
+"""The `usual_steps` of the methods that plan or replay."""
+
+_MOST_EXTRA = 100_000  # updates a step. Ctrl-C waits for the step.
+_extra_updates = partial(checks.integer, low=0, high=_MOST_EXTRA)
 
 
 def lam(default: float = 0.0) -> Any:
@@ -37,6 +45,26 @@ def beta(default: float | None) -> Any:
     return option(
         default=default, help="The step size of the secondary weights or the average reward.", changeable=True
     )
+
+
+def backups(default: int) -> Any:
+    return option(default=default, help="Updates from the model after each step.", check=_extra_updates)
+
+
+class WithReplay(Learner):
+    """Gives a method the options that `kit.replaying` reads. Either one turns replay on."""
+
+    buffer: int | None = option(
+        default=None, help="Keep this many steps to replay: 100,000 if only replays is given.", check=count
+    )
+    replays: int | None = option(
+        default=None,
+        help="Old steps to learn from after each new one: 32 if only buffer is given.",
+        check=_extra_updates,
+    )
+
+    def usual_steps(self) -> int:
+        return FEW_STEPS if self._kit.replays else super().usual_steps()
 
 
 class MultiStep(Learner):

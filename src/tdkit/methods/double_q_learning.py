@@ -13,6 +13,7 @@ from tdkit.engine.step_sizes import StepSize
 from tdkit.engine.weights.base import Weights
 from tdkit.learners.control import Control
 from tdkit.learners.kit import Kit
+from tdkit.learners.shared_options import WithReplay
 
 __all__ = ["DoubleQLearning"]
 
@@ -58,7 +59,7 @@ class Double(Rule):
         return error
 
 
-class DoubleQLearning(Control):
+class DoubleQLearning(WithReplay, Control):
     """Q-learning without its upward bias: one table picks the best action, and the other values it.
 
         δ = r + γ Q₂(s', argmax Q₁(s', ·)) - Q₁(s, a),    with the roles decided by a coin (van Hasselt 2010)
@@ -73,13 +74,14 @@ class DoubleQLearning(Control):
 
     def rule(self, kit: Kit) -> Rule:
         pair = Pair(kit.weights(), kit.weights(), np.zeros(kit.actions))
-        return Double(
+        double = Double(
             weights=pair,
             first_step=kit.step_size(),
             second_step=kit.step_size(),
             coin=kit.chance,
             gamma=self.gamma,
         )
+        return kit.replaying(double)
 
     def _any_behavior(self) -> bool:
         return True

@@ -9,7 +9,7 @@ from tdkit.engine.weights.base import Weights
 from tdkit.learners import shared_options as shared
 from tdkit.learners.control import Control
 from tdkit.learners.kit import Kit
-from tdkit.learners.shared_options import MultiStep
+from tdkit.learners.shared_options import MultiStep, WithReplay
 
 __all__ = ["QLearning"]
 
@@ -25,7 +25,7 @@ class Best(Target):
         return bool(values[moment.action] < highest(values, moment.mask))
 
 
-class QLearning(MultiStep, Control):
+class QLearning(WithReplay, MultiStep, Control):
     """Learns the optimal action values while it explores (Watkins 1989).
 
         δ = r + γ max Q(s', ·) - Q(s, a)
@@ -42,7 +42,7 @@ class QLearning(MultiStep, Control):
     network: Any = shared.network()
 
     def rule(self, kit: Kit) -> Rule:
-        return kit.bootstrapping(Best())
+        return kit.replaying(kit.bootstrapping(Best()))
 
     def _any_behavior(self) -> bool:
         return True

@@ -7,14 +7,14 @@ from tdkit.engine.rules.bootstrapping import StateValue
 from tdkit.learners import shared_options as shared
 from tdkit.learners.kit import Kit
 from tdkit.learners.prediction import Prediction
-from tdkit.learners.shared_options import MultiStep
+from tdkit.learners.shared_options import MultiStep, WithReplay
 from tdkit.learners.swift import swift_rule
 from tdkit.schedules import Swift
 
 __all__ = ["TD"]
 
 
-class TD(MultiStep, Prediction):
+class TD(WithReplay, MultiStep, Prediction):
     """Learns the values of `policy` by moving each prediction toward the next (Sutton 1988).
 
         δ = r + γ V(s') - V(s),    z = ρ (γλ z + ∇V(s)),    w += α δ z
@@ -36,5 +36,9 @@ class TD(MultiStep, Prediction):
     def rule(self, kit: Kit) -> Rule:
         alpha = kit.options["alpha"]
         if isinstance(alpha, Swift) or alpha == "swift":
+            if kit.replays:
+                raise ValueError(
+                    "alpha='swift' is an online method: it does not combine with buffer or replays"
+                )
             return swift_rule(kit, alpha if isinstance(alpha, Swift) else Swift())
-        return kit.bootstrapping(StateValue())
+        return kit.replaying(kit.bootstrapping(StateValue()))
