@@ -1,14 +1,16 @@
+import io
 import itertools
 import json
 import random
 import re
+import sys
 from contextlib import suppress
 from pathlib import Path
 
 import pytest
 
 import tdkit as td
-from tdkit.cli import arguments
+from tdkit.cli import arguments, main
 
 
 def result(run, line):
@@ -124,3 +126,17 @@ def test_any_text_is_a_learner_or_a_clear_error():
     assert accepted >= {"alpha=1", "alpha=.1", "alpha=swift", "alpha=linear(1,1,steps=1)"}
     assert accepted >= {"features=tiles", "features=tiles:1", "features=tiles(1)"}
     assert not accepted & {"alpha=-1", "alpha=tiles", "alpha=1e999", "features=1", "features=swift"}
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "ascii"])
+@pytest.mark.parametrize(
+    "line", ["solve FrozenLake-v1", "list", "learn --help", "fit --help", "reproduce --list"]
+)
+def test_output_needs_no_unicode(line, encoding, monkeypatch):
+    written = io.BytesIO()
+    monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(written, encoding, write_through=True))
+    with pytest.raises(SystemExit) as stopped:
+        main(line.split())
+    assert stopped.value.code == 0
+    assert b"\\u" not in written.getvalue()
+    assert b"gamma = 0.99" in written.getvalue() or not line.startswith("solve")

@@ -77,3 +77,17 @@ def test_from_env_adds_repeated_entries():
 def test_bad_input(changes, message):
     with pytest.raises(ValueError, match=message):
         td.MDP(**{"transitions": P, "rewards": R} | changes)
+
+
+@pytest.mark.parametrize("forbidden", ["pays -inf", "leads nowhere"])
+def test_forbidden_actions_need_not_be_defined(forbidden, interpreted):
+    """Puterman's two-state example, as QuantEcon writes it."""
+    transitions = np.array([[[0.5, 0.5], [0, 1]], [[0, 1], [0.5, 0.5]]])
+    rewards, masks = np.array([[5.0, 10], [-1, -np.inf]]), [[True, True], [True, False]]
+    if forbidden == "leads nowhere":
+        transitions[1, 1], rewards[1, 1] = 0, 0
+    mdp = td.MDP(transitions, rewards, masks=masks)
+    np.testing.assert_allclose(td.solve(mdp, gamma=0.95).v, [-60 / 7, -20])
+    assert td.QLearning(mdp, max_episode_steps=9, seed=0).act(1) == 0
+    with pytest.raises(ValueError, match="state 1, action 1"):
+        td.MDP(transitions, rewards, masks=np.ones((2, 2), bool))

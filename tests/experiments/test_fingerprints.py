@@ -6,8 +6,7 @@ import pytest
 
 import tdkit as td
 from tdkit.core import migrations
-from tdkit.experiments.sweep import released
-from tdkit.experiments.sweep.fingerprints import fingerprint
+from tdkit.core.fingerprints import fingerprint, released
 from tdkit.extend import Part
 
 

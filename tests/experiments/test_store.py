@@ -15,10 +15,11 @@ import pytest
 from gymnasium.envs.registration import EnvSpec
 
 import tdkit as td
+from tdkit.core.fingerprints import fingerprint
 from tdkit.envs.problem import Problem
 from tdkit.experiments.results.scoring import Scoring
 from tdkit.experiments.sweep import store
-from tdkit.experiments.sweep.fingerprints import fingerprint, of_problem
+from tdkit.experiments.sweep.fingerprints import of_problem
 
 FIXTURE = Path(__file__).parents[1] / "fixtures" / "sweep"
 SETTINGS = {"env": "CliffWalking-v1", "gamma": 1.0, "grid": {"alpha": [0.1, 0.5]}, "seeds": 5, "episodes": 20}

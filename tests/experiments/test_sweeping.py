@@ -13,7 +13,7 @@ from joblib.externals.loky.backend.reduction import dumps
 import tdkit as td
 from tdkit.experience import driver
 from tdkit.experiments.sweep import pools, scheduling
-from tdkit.experiments.sweep.worker import Source
+from tdkit.experiments.sweep.source import EnvSource
 from tdkit.learners.method import Method
 
 # These few kinds of learner and environment are those of the published figures, so they compile once.
@@ -110,11 +110,12 @@ def test_a_worker_is_sent_what_the_script_defines(monkeypatch):
         gymnasium.registry, "Script-v0", spec("Script-v0", "__main__:Coin", max_episode_steps=5)
     )
     double = td.extend.inline(lambda value: 2 * value)
-    sent = dumps([Source(lambda: gymnasium.make("Script-v0", disable_env_checker=True)), double])
+    sent = dumps([EnvSource(lambda: gymnasium.make("Script-v0", disable_env_checker=True)), double])
     monkeypatch.delattr(main, "Coin")
     gymnasium.registry["Script-v0"] = spec("Script-v0", "an_earlier:Sweep")
     source, double = pickle.loads(sent)
-    assert (source.fresh().spec.max_episode_steps, double(3)) == (5, 6)
+    with source.fresh({}) as problem:
+        assert (problem.limit, double(3)) == (5, 6)
 
 
 def test_an_environment_is_not_made_to_check_each_setting():

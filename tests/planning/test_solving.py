@@ -195,3 +195,14 @@ def test_a_small_horizon_problem_loads_neither_scipy_nor_numba():
     code = "import sys, tdkit; tdkit.solve('Taxi-v4', gamma=1, horizon=200); print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
     assert not {"scipy", "numba"} & set(loaded.split())
+
+
+@pytest.mark.parametrize(("states", "shuffled"), [(400, False), (1000, False), (1000, True)])
+def test_a_distant_reward_takes_few_evaluations(states, shuffled):
+    names = np.random.default_rng(0).permutation(states) if shuffled else np.arange(states)
+    transitions, rewards = np.zeros((states, 2, states)), np.zeros((states, 2))
+    transitions[names[:-1], 1, names[1:]] = transitions[names[1:], 0, names[:-1]] = 1
+    transitions[names[0], 0, names[0]] = rewards[names[-2], 1] = 1
+    solution = td.solve(td.MDP(transitions, rewards, start=names[0], terminal=[names[-1]]), gamma=1)
+    assert solution.start_value == pytest.approx(1)
+    assert solution.iterations < 20

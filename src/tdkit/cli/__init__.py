@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from tdkit import __version__
-from tdkit.cli import experimenting, learning, predicting, solving
+from tdkit.cli import experimenting, learning, output, predicting, solving
 from tdkit.core.errors import DivergenceError
 
 app = typer.Typer(
@@ -44,6 +44,7 @@ app.command("list")(solving.catalogue)
 
 def main(arguments: list[str] | None = None) -> None:
     """A user's mistake is a short message and exit status 2. Set TDKIT_TRACEBACK=1 to see where it arose."""
+    output.allow_any_text()
     try:
         app(arguments, prog_name="tdkit")
     except (ValueError, TypeError, OSError, ImportError, MemoryError, DivergenceError) as error:

@@ -4,6 +4,7 @@ import ast
 import inspect
 import re
 from collections.abc import Callable
+from functools import partial
 from typing import Annotated, Any, TypeVar
 
 import typer
@@ -110,11 +111,11 @@ def env_options(pairs: list[str] | None) -> dict[str, Any]:
 
 
 def environment(id: str, pairs: list[str] | None, max_episode_steps: int | None = None) -> Any:
-    """The id itself, or the environment that its options make."""
+    """The id itself or, with options, a function that makes its environment."""
     options = env_options(pairs)
     if max_episode_steps is not None:
         checks.integer("max_episode_steps", max_episode_steps, 1)
-    return make(id, **{"max_episode_steps": max_episode_steps} | options) if options else id
+    return partial(make, id, **{"max_episode_steps": max_episode_steps} | options) if options else id
 
 
 def with_learner_flags(*left_out: str) -> Callable[[F], F]:

@@ -1,7 +1,10 @@
 """Printing results, for people or as JSON, and the flags that every command shares."""
 
+import codecs
+import io
 import json
 import math
+import sys
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Annotated, Any
@@ -13,6 +16,34 @@ from tdkit.core.files import replaceable
 
 Json = Annotated[bool, typer.Option("--json", help="Print the result as one JSON value.")]
 Plot = Annotated[Path | None, typer.Option(help="Draw the result in this file (.png, .svg or .pdf).")]
+
+_SPELLINGS = {"α": "alpha", "β": "beta", "γ": "gamma", "δ": "delta", "ε": "epsilon", "λ": "lambda"}
+_SPELLINGS |= {"π": "pi", "ρ": "rho", "σ": "sigma", "Σ": "sum", "Π": "product", "∇": "grad", "‖": "|"}
+_SPELLINGS |= {
+    "±": "+-",
+    "×": "x",
+    "·": "*",
+    "²": "^2",
+    "ᵢ": "_i",
+    "’": "'",
+    "…": "...",
+    "≥": ">=",
+    "≤": "<=",
+}
+
+
+def allow_any_text() -> None:
+    """Spell out what the output's encoding lacks. On Windows, a file or a pipe has no Greek letters."""
+    codecs.register_error("tdkit-spell", _spell)
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="tdkit-spell")
+
+
+def _spell(error: UnicodeError) -> tuple[str, int]:
+    assert isinstance(error, UnicodeEncodeError)
+    character = error.object[error.start]
+    return _SPELLINGS.get(character, ascii(character)[1:-1]), error.start + 1
 
 
 def check_outputs(*paths: Path | None, plot: Path | None = None) -> None:

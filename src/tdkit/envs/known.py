@@ -2,19 +2,21 @@
 
 import inspect
 import sys
+import warnings
 from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
+import gymnasium
 import numpy as np
 from gymnasium import Wrapper, wrappers
 from gymnasium.spaces import Discrete, Tuple
 
-from tdkit.envs import blackjack, classic
 from tdkit.envs.grid import COMPASS, Grid
 from tdkit.envs.mdp import MDP
 from tdkit.envs.model import Model
 from tdkit.envs.twin import Twin
+from tdkit.envs.twins import blackjack, classic, probes
 
 Ranges = tuple[tuple[float, ...], tuple[float, ...]]
 
@@ -82,7 +84,7 @@ def _dynamics(env: Any) -> Known:
     reader = reader_of(inner)
     known = Known()
     if reader is not None and _as_written(inner):
-        known = reader(inner)
+        known = _confirmed(reader(inner), inner)
     elif isinstance(inner, MDP) and _steps_as(inner, MDP) and _as_written(inner, MDP):
         spaces = Discrete(inner.model.states), Discrete(inner.model.actions)
         if spaces == (inner.observation_space, inner.action_space):
@@ -92,6 +94,23 @@ def _dynamics(env: Any) -> Known:
         known = known._replace(twin=inner.twin)
     unwatched = all(type(layer) in _HARMLESS for layer in outer)
     return known._replace(replaceable=unwatched and inner.render_mode is None)
+
+
+def _confirmed(known: Known, inner: Any) -> Known:
+    """The facts about one of Gymnasium's environments, unless its own code is seen to contradict them."""
+    if known.model is not None:
+        agrees = probes.follows_model(inner, known.model)
+    else:
+        twin = known.twin and known.twin()
+        agrees = not isinstance(twin, classic.Physics) or probes.follows_physics(inner, twin)
+    if agrees:
+        return known
+    warnings.warn(
+        f"{type(inner).__name__} in Gymnasium {gymnasium.__version__} does not behave as tdkit's compiled "
+        "copy of it does, so it is stepped in Python, more slowly. A newer tdkit may know it.",
+        stacklevel=2,
+    )
+    return Known()
 
 
 def reader_of(inner: Any) -> Callable[[Any], Known] | None:

@@ -1,11 +1,13 @@
-"""Makes an environment from its Gymnasium id."""
+"""Makes an environment from its Gymnasium id, and sets its time limit."""
 
 import warnings
 from typing import Any
 
 import gymnasium
+from gymnasium.wrappers import TimeLimit
 
 from tdkit.core import checks
+from tdkit.envs.known import layers, time_limit
 
 
 def make(id: str, **options: Any) -> gymnasium.Env[Any, Any]:
@@ -34,3 +36,15 @@ def make(id: str, **options: Any) -> gymnasium.Env[Any, Any]:
         cause = error.__cause__ or error
         reason = f"{cause} is not known" if isinstance(cause, KeyError) else cause
         raise ValueError(f"Cannot make {id!r} with {', '.join(given)}: {reason}") from None
+
+
+def with_limit(env: Any, limit: int | None) -> Any:
+    """A copy of tdkit's own, with `limit` in place of its time limit. The copy may be altered."""
+    if limit is None or limit == time_limit(env):
+        return env
+    holder = gymnasium.Wrapper(env)
+    for layer in layers(holder)[:-1]:
+        if isinstance(layer.env, TimeLimit):
+            layer.env = TimeLimit(layer.env.env, limit)
+            return holder.env
+    return TimeLimit(env, limit)

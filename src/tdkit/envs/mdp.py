@@ -9,7 +9,7 @@ from gymnasium.spaces import Discrete
 from tdkit.core import checks
 from tdkit.core.arrays import Array, Bools, Ints
 from tdkit.envs.grid import Grid
-from tdkit.envs.model import Model
+from tdkit.envs.model import TOLERANCE, Model
 
 
 class MDP(gymnasium.Env[Any, Any]):
@@ -20,7 +20,8 @@ class MDP(gymnasium.Env[Any, Any]):
         rewards: `[S, A]`, or one for each transition: `[S, A, S]`, or sparse `[S * A, S]`.
         start: The first state, or its distribution. By default, any state that is not terminal.
         terminal: The states that end an episode. Their rows are ignored. By default the task never ends.
-        masks: `[S, A]` flags for the allowed actions, obeyed under `mask_actions=True`.
+        masks: `[S, A]` flags for the allowed actions, obeyed under `mask_actions=True`. A forbidden action
+            may have no transitions, or a reward of -inf; the masks are then always obeyed.
     """
 
     metadata: ClassVar[dict[str, Any]] = {"render_modes": []}  # type: ignore[misc]
@@ -34,8 +35,14 @@ class MDP(gymnasium.Env[Any, Any]):
         (states, actions), pairs, targets, chances = _entries(transitions)
         paid = _rewards(rewards, states, actions, pairs, targets)
         final = _terminal(terminal, states)
-        if final.any():  # their rows become one certain outcome: to stay, for nothing
-            kept, idle = ~final[pairs // actions], np.flatnonzero(np.repeat(final, actions))
+        unused = np.repeat(final, actions)
+        if masks is not None:
+            undefined = _undefined(masks, (states, actions), pairs, chances, paid) & ~unused
+            if undefined.any():
+                self.always_masked = True
+                unused |= undefined
+        if unused.any():  # their rows become one certain outcome: to stay, for nothing
+            kept, idle = ~unused[pairs], np.flatnonzero(unused)
             places = np.searchsorted(pairs[kept], idle)
             pairs = np.insert(pairs[kept], places, idle)
             chances = np.insert(chances[kept], places, 1)
@@ -143,7 +150,7 @@ def _rewards(rewards: Any, states: int, actions: int, pairs: Ints, targets: Ints
     if hasattr(rewards, "tocsr"):
         checks.shaped("Sparse rewards", rewards, (states * actions, states))
         return checks.numeric("rewards", rewards.tocsr()[pairs, targets]).ravel()
-    array = checks.finite("rewards", rewards)
+    array = checks.numeric("rewards", rewards)
     if array.shape in ((states, actions), (states * actions,)):
         return array.ravel()[pairs]
     if array.shape == (states, actions, states):
@@ -151,6 +158,15 @@ def _rewards(rewards: Any, states: int, actions: int, pairs: Ints, targets: Ints
     raise ValueError(
         f"rewards must have shape {(states, actions)} or {(states, actions, states)}, not {array.shape}"
     )
+
+
+def _undefined(masks: Any, shape: tuple[int, int], pairs: Ints, chances: Array, paid: Array) -> Bools:
+    """For each pair: is it a forbidden action that has no proper distribution, or no finite reward?"""
+    allowed = checks.shaped("masks", checks.flags("masks", masks), shape)
+    forbidden = (~allowed & allowed.any(axis=1, keepdims=True)).ravel()
+    sums_to_one = np.abs(np.bincount(pairs, chances, allowed.size) - 1) <= TOLERANCE
+    finite = np.bincount(pairs, ~np.isfinite(paid), allowed.size) == 0
+    return np.asarray(forbidden & ~(sums_to_one & finite))
 
 
 def _terminal(terminal: Any, states: int) -> Bools:

@@ -13,6 +13,8 @@ from tdkit.core.compiler import kernel
 
 Outcome = tuple[float, int, float, bool]
 """Probability, next state, reward and whether the episode ends, as in Gymnasium's `P`."""
+TOLERANCE = 1e-6
+"""How far from 1 probabilities may sum, which allows for float32."""
 WORTH_COMPILING = 10_000
 """Outcomes. Plain Python goes through fewer in less time than the compiler takes to load."""
 
@@ -57,14 +59,19 @@ class Model:
         require(chances >= 0, chances, pairs, f"{name} must hold probabilities from 0 to 1")
         totals = np.bincount(pairs, chances, counts.size)
         summing = f"The probabilities in {name} must sum to 1"
-        require(np.abs(totals - 1) <= 1e-6, totals, np.arange(counts.size), summing)
+        require(np.abs(totals - 1) <= TOLERANCE, totals, np.arange(counts.size), summing)
         if not (possible := chances > 0).all():
             pairs, chances, targets, rewards, ends = (
                 column[possible] for column in (pairs, chances, targets, rewards, ends)
             )
         inside = (targets >= 0) & (targets < states) & (targets == np.floor(targets))
         require(inside, targets, pairs, f"The next states in {name} must be from 0 to {states - 1}")
-        require(np.isfinite(rewards), rewards, pairs, "rewards must be finite")
+        require(
+            np.isfinite(rewards),
+            rewards,
+            pairs,
+            "rewards must be finite, except where masks= forbids the action",
+        )
         if extras.get("masks") is not None:
             masks = checks.flags("masks", extras["masks"])
             extras["masks"] = checks.shaped("masks", masks, counts.shape).copy()

@@ -1,41 +1,32 @@
 """Whatever a user passes as an environment, in the one form that learners and planners read."""
 
-import copy
-import operator
 from collections.abc import Callable
-from typing import Any, NamedTuple, Self
+from functools import partial
+from typing import Any, Self
 
 import gymnasium
 
 from tdkit.core import checks
 from tdkit.envs import known, recipes
 from tdkit.envs.grid import Grid
-from tdkit.envs.making import make
+from tdkit.envs.instances import packing, settings
+from tdkit.envs.instances.examined import Examined, Owner, examine
+from tdkit.envs.making import make, with_limit
 from tdkit.envs.model import Model
-from tdkit.envs.spaces import Finite, Opaque, Spaces, Vector, codec
-from tdkit.envs.table_twins import table_twin
+from tdkit.envs.spaces import Finite, Spaces
 from tdkit.envs.twin import Twin
+from tdkit.envs.twins.tables import table_twin
 
 __all__ = ["Problem", "make"]
 
 
-class _Source(NamedTuple):
-    """What is worked out once for an environment, and shared by the problems made from it."""
-
-    given: Any  # an environment, or Spaces
-    name: str
-    observations: Finite | Vector | Opaque
-    actions: Finite | Vector | Opaque | None
-    facts: known.Known = known.Known()
-    limit: int | None = None
-    id: str | None = None  # set if it was made from an id alone
-
-
 class Problem:
-    """A Gymnasium id or environment, an `MDP`, `Spaces` or another `Problem`, with what is known about it.
+    """A Gymnasium id, an environment, a function that makes one, `Spaces` or another `Problem`, with what is
+    known about it.
 
     For an id, `max_episode_steps` replaces the registered limit. Otherwise it can only shorten episodes.
-    Tables and constants are read from the environment here, once.
+    Tables and constants are read from the environment here, once. A problem made from another steps the same
+    environment, unless it runs compiled: `copies.copy_of` gives one that is independent.
     """
 
     def __init__(self, env: Any, *, max_episode_steps: int | None = None, mask_actions: bool = False) -> None:
@@ -43,48 +34,81 @@ class Problem:
             max_episode_steps = checks.integer("max_episode_steps", max_episode_steps, 1)
         limits = [max_episode_steps]
         self.masked = checks.flag("mask_actions", mask_actions)
-        self._env: Any = None
+        self._own_env: Any = None  # a copy of a pristine environment, once one is needed
+        self._owner: Owner | None = None
         if isinstance(env, Problem):
-            self._source: _Source = env._source
+            examined: Examined = env.examined
             self.masked |= env.masked
             limits.append(env.limit)
-        elif isinstance(env, str):
-            self._source = _from_id(env, max_episode_steps)
-            if not self._source.facts.compiled:  # then it was made for this problem alone
-                self._env = self._source.given
         else:
-            self._source = _examine(env)
-        source = self._source
-        self.name, self.observations = source.name, source.observations
-        self.id = source.id  # None unless it was made from an id alone
-        self.action_space: Any = None if source.actions is None else source.actions.space
-        self.limit: int | None = min(filter(None, [*limits, source.limit]), default=None)
-        self.ranges: known.Ranges | None = source.facts.ranges
-        self.grid: Grid | None = source.facts.grid
-        self.masked |= getattr(getattr(source.given, "unwrapped", None), "always_masked", False) is True
+            examined = env if isinstance(env, Examined) else examine(env, max_episode_steps)
+            self._owner = None if examined.pristine else examined.owner
+        self.examined: Examined = examined
+        self.name, self.observations = examined.name, examined.observations
+        self.id = examined.id  # None unless it was made from an id alone
+        self.action_space: Any = None if examined.actions is None else examined.actions.space
+        self.limit: int | None = min(filter(None, [*limits, examined.limit]), default=None)
+        self.ranges: known.Ranges | None = examined.facts.ranges
+        self.grid: Grid | None = examined.facts.grid
+        self.masked |= getattr(getattr(examined.given, "unwrapped", None), "always_masked", False) is True
         if self.masked and self._gives_no_mask():
             raise ValueError(f"mask_actions=True needs info['action_mask'], and {self.name} gives none")
 
     def __repr__(self) -> str:
         return f"Problem({self.name})"
 
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __getstate__(self) -> tuple[dict[str, Any], list[Any]]:
+        """With the attributes that the environment's own way of being pickled would leave behind."""
+        env = self.examined.given
+        layers = [] if isinstance(env, Spaces) else packing.self_pickling_layers(env)
+        if layers and not packing.can_pack(env):
+            layers = []
+        return vars(self), [(layer, dict(vars(layer))) for layer in layers]
+
+    def __setstate__(self, state: tuple[dict[str, Any], list[Any]]) -> None:
+        own, layers = state
+        vars(self).update(own)
+        for layer, attributes in layers:
+            vars(layer).update(attributes)
+
+    def close(self) -> None:
+        """Close the environment if tdkit made it for this problem. A user's own is never closed.
+
+        This also happens once nothing refers to the problem, or to any that was made from it.
+        """
+        if self._owner:
+            self._owner.close()
+
+    @property
+    def remakeable(self) -> bool:
+        """Was it given as an id or a function? Then tdkit may make more of it unasked."""
+        return self.id is not None or self.examined.maker is not None
+
     @property
     def env(self) -> Any:
-        """The environment to step, or None for `Spaces`. For an id, each problem has its own."""
-        source = self._source
-        if source.id is None:
-            return None if isinstance(source.given, Spaces) else source.given
-        if self._env is None and source.facts.compiled:
-            # The original is never stepped, and a copy keeps whatever its constructor drew at random.
-            self._env = copy.deepcopy(source.given)
-        elif self._env is None:
-            self._env = make(source.id, max_episode_steps=source.limit)
-        return self._env
+        """The environment to step, or None for `Spaces`."""
+        examined = self.examined
+        if not examined.pristine:
+            return None if isinstance(examined.given, Spaces) else examined.given
+        if self._own_env is None:
+            if packing.can_pack(examined.given):  # a copy keeps whatever the constructor drew at random
+                env = with_limit(packing.pack(examined.given).unpack(), examined.limit)
+                self._own_env, self._owner = env, Owner(partial(packing.close_copy, env))
+            else:
+                env = make(examined.name, max_episode_steps=examined.limit)
+                self._own_env, self._owner = env, Owner(env.close)
+        return self._own_env
 
     @property
     def actions(self) -> Finite | None:
         """How the actions are numbered, or None if there are none. Refuses continuous ones."""
-        actions = self._source.actions
+        actions = self.examined.actions
         if actions is None or isinstance(actions, Finite):
             return actions
         raise ValueError(
@@ -94,7 +118,7 @@ class Problem:
 
     def twin(self) -> Twin | None:
         """A fresh compiled stand-in, or None unless that is provably the same problem."""
-        facts = self._source.facts
+        facts = self.examined.facts
         if not facts.compiled:
             return None
         make_twin: Callable[[], Any] = facts.twin or (lambda: table_twin(self.model()))
@@ -106,7 +130,7 @@ class Problem:
 
     def known_model(self) -> Model | None:
         """The exact model, or None. It has masks only if this problem obeys them."""
-        model = self._source.facts.model
+        model = self.examined.facts.model
         return model if model is None or self.masked else model.unmasked
 
     def model(self) -> Model:
@@ -122,14 +146,19 @@ class Problem:
 
     def recipe(self) -> dict[str, Any] | None:
         """JSON and arrays from which `from_recipe` rebuilds this very problem, or None if it cannot."""
-        source = self._source
-        if isinstance(source.given, Spaces):
-            recipe = recipes.of_spaces(source.given)
-        elif source.id is not None and not source.facts.compiled:
-            recipe = recipes.of_id(source.id)
+        examined = self.examined
+        if isinstance(examined.given, Spaces):
+            recipe = recipes.of_spaces(examined.given)
+        elif examined.id is not None and not examined.facts.compiled:
+            recipe = recipes.of_id(examined.id)
         else:
-            recipe = recipes.of_env(source.given, source.facts)
-        return recipe and recipe | {"limit": self.limit, "masked": self.masked}
+            recipe = recipes.of_env(examined.given, examined.facts)
+        if recipe is None:
+            return None
+        if examined.baseline is not None:
+            wanted = settings.settings(examined.given.unwrapped, examined.baseline)
+            recipe["settings"] = settings.without_unseen(wanted) if examined.id else wanted
+        return recipe | {"limit": self.limit, "masked": self.masked}
 
     @classmethod
     def from_recipe(cls, recipe: dict[str, Any]) -> Self:
@@ -141,64 +170,26 @@ class Problem:
                 env = recipes.registered_id(recipe)
             else:
                 env = recipes.rebuild(recipe, limit)
-            return cls(env, max_episode_steps=limit, mask_actions=recipe["masked"])
+            examined = examine(env, limit)
+            if isinstance(env, gymnasium.Env):
+                examined = examined._replace(owner=Owner(env.close))
+            problem = cls(examined, max_episode_steps=limit, mask_actions=recipe["masked"])
+            wanted = recipe.get("settings")
+            changed = wanted and settings.difference(wanted, examined.given.unwrapped)
         except (LookupError, TypeError, AttributeError, AssertionError) as error:
             raise ValueError(f"The saved environment is damaged: {error!r}") from None
+        if changed:
+            problem.close()
+            raise ValueError(
+                f"A new {problem.name} may not be the environment that was learned in: its {changed!r} was "
+                "edited, is drawn at random or cannot be compared. Pass the one that you mean: "
+                "td.load(path, env=...)."
+            )
+        return problem
 
     def _gives_no_mask(self) -> bool:
         """Is it certain that there are no masks? For most environments, only stepping can tell."""
-        facts = self._source.facts
+        facts = self.examined.facts
         if facts.model is not None:
             return facts.model.masks is None
-        return facts.twin is not None and known.reader_of(self._source.given.unwrapped) is not None
-
-
-def _examine(env: Any) -> _Source:
-    if isinstance(env, Spaces):
-        actions = None if env.actions is None else codec(env.actions)
-        return _Source(env, "td.Spaces", codec(env.observations), actions)
-    if isinstance(env, gymnasium.vector.VectorEnv):
-        raise TypeError(
-            "env must be a single environment, not a vector of them. Pass its id, or one of its envs."
-        )
-    if not isinstance(env, gymnasium.Env):
-        raise TypeError(
-            f"env must be a Gymnasium id, a gymnasium.Env, a td.MDP or td.Spaces, not {checks.show.repr(env)}"
-        )
-    inner = env.unwrapped
-    name = inner.spec.id if inner.spec else type(inner).__name__
-    for space in ("observation_space", "action_space"):
-        if not isinstance(getattr(env, space, None), gymnasium.Space):
-            raise TypeError(f"{name} must have a Gymnasium space as its {space}")
-    return _Source(
-        env,
-        name,
-        observations=codec(env.observation_space),
-        actions=codec(env.action_space),
-        facts=known.examine(env),
-        limit=known.time_limit(env),
-    )
-
-
-_compiled_ids: dict[tuple[str, int | None], tuple[Any, _Source]] = {}
-
-
-def _from_id(id: str, limit: int | None) -> _Source:
-    """Make and examine an id's environment. One that runs compiled is kept, to save doing so again."""
-    if cached := _compiled_ids.get((id, limit)):
-        then, source = cached
-        now = _definition(source)
-        if len(then) == len(now) and all(map(operator.is_, then, now)):
-            return source
-    source = _examine(make(id, max_episode_steps=limit))
-    source = source._replace(id=source.name)
-    if source.facts.compiled:
-        _compiled_ids[id, limit] = _definition(source), source
-    return source
-
-
-def _definition(source: _Source) -> list[Any]:
-    """Objects that change if the id's registration is edited or replaced, or its class is patched."""
-    spec, members = gymnasium.registry.get(source.name), vars(type(source.given.unwrapped))
-    registered = [*vars(spec).values(), *spec.kwargs.values()] if spec else []
-    return registered + [member for name, member in members.items() if name != "__slotnames__"]
+        return facts.twin is not None and known.reader_of(self.examined.given.unwrapped) is not None

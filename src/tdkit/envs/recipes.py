@@ -39,7 +39,7 @@ def of_env(env: Any, facts: known.Known) -> dict[str, Any] | None:
         return None
     recipe = _registered(inner)
     familiar = isinstance(inner, MDP) or known.reader_of(inner) is not None
-    if recipe is not None and (not familiar or _same(facts, known.examine(rebuild(recipe, None)))):
+    if recipe is not None and (not familiar or _rebuilds_as(recipe, facts)):
         return recipe
     if facts.model is None or facts.model.disguises is not None or facts.twin is not None:
         return None
@@ -106,6 +106,11 @@ def _plain(value: Any, text: bool) -> bool:
     if isinstance(value, list) or (text and isinstance(value, tuple)):
         return all(_plain(item, text) for item in value)
     return isinstance(value, int | float | np.integer | None) or (text and isinstance(value, str))
+
+
+def _rebuilds_as(recipe: dict[str, Any], facts: known.Known) -> bool:
+    with rebuild(recipe, None) as rebuilt:
+        return _same(facts, known.examine(rebuilt))
 
 
 def _same(ours: known.Known, rebuilt: known.Known) -> bool:

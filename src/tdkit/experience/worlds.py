@@ -8,6 +8,7 @@ from tdkit.core.origin import is_built_in
 from tdkit.core.random import Random
 from tdkit.engine.agent import NO_LIMIT
 from tdkit.engine.loop import CheckedMasks, CheckedWorld, Masks, NoMasks, World
+from tdkit.envs import stepping
 from tdkit.envs.problem import Problem
 from tdkit.envs.spaces import Finite, Opaque
 from tdkit.experience.stepper import Stepper
@@ -31,19 +32,24 @@ class GymWorld:
         vars(self).update(state)
         self._users.setdefault(id(self.env.unwrapped), self)
 
+    @classmethod
+    def disturb(cls, env: Any) -> None:
+        """Say that something else is about to reset this environment."""
+        cls._users.pop(id(env.unwrapped), None)
+
     def undisturbed(self) -> bool:
         """Was this the last to reset the environment? Two learners may share one."""
         return self._users.get(id(self.env.unwrapped)) is self
 
     def reset(self, agent: Stepper) -> Any:
         fresh = not (self.seeded and self.undisturbed())
-        observation, info = self.env.reset(seed=self.random.below(2**31) if fresh else None)
+        observation, info = stepping.reset(self.env, self.random.below(2**31) if fresh else None)
         self._users[id(self.env.unwrapped)], self.seeded = self, True
         agent.offered_mask = info.get("action_mask") if self.masked else None
         return observation
 
     def step(self, action: int, agent: Stepper) -> tuple[Any, Any, Any, Any]:
-        observation, reward, terminated, truncated, info = self.env.step(self.decode(action))
+        observation, reward, terminated, truncated, info = stepping.step(self.env, self.decode(action))
         if self.masked:
             agent.offered_mask = info.get("action_mask")
         return observation, reward, terminated, truncated

@@ -15,6 +15,8 @@ from tdkit.planning.solving import Solution, solve
 
 @dataclass(frozen=True)
 class Standing:
+    """How well a learner does, beside the best possible where that is known."""
+
     measure: str
     """"return" (undiscounted, within the time limit), "reward per step" or "start value"."""
     reached: float
@@ -30,7 +32,7 @@ class Standing:
 
 
 def assess(agent: Any, episodes: int = 100, seed: int = 0) -> Standing:
-    """By dynamic programming where the model is known, and otherwise from `episodes` episodes."""
+    """How well a learner does: exactly where the model is known, and otherwise over `episodes` episodes."""
     problem, model = agent.problem, agent.problem.known_model()
     exact = exact_values(agent) if not agent.controls else None
     if model is not None and exact is not None:

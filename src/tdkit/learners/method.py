@@ -9,6 +9,7 @@ from tdkit.core.files import PathLike
 from tdkit.core.options import count, fraction, option
 from tdkit.core.progress import Progress
 from tdkit.core.random import checked_seed
+from tdkit.envs import wrapper_state
 from tdkit.envs.problem import Problem
 from tdkit.envs.spaces import to_plain
 from tdkit.experience.history import History
@@ -129,14 +130,17 @@ class Method(Saveable):
             )
 
     def _subject(self) -> dict[str, Any]:
-        return {"problem": self.problem.recipe(), "spaces": _spaces(self.problem)}
+        wrappers = wrapper_state.of(self.problem.examined.given)
+        return {"problem": self.problem.recipe(), "spaces": _spaces(self.problem), "wrappers": wrappers}
 
     @classmethod
     def _remake(cls, subject: dict[str, Any], env: Any, options: dict[str, Any]) -> Self:
         if env is None:
-            return cls(Problem.from_recipe(subject["problem"]), **options)
-        problem = Problem(env, max_episode_steps=options["max_episode_steps"])
-        compare_spaces(subject["spaces"], problem)
+            problem = Problem.from_recipe(subject["problem"])
+        else:
+            problem = Problem(env, max_episode_steps=options["max_episode_steps"])
+            compare_spaces(subject["spaces"], problem)
+        wrapper_state.restore(problem.examined.given, subject.get("wrappers", {}))
         return cls(problem, **options)
 
 

@@ -18,6 +18,8 @@ from tdkit.planning.endings import Graph
 from tdkit.planning.value_iteration import GREEDY, ROUNDING, Answer, Sweeps, backup
 
 _LOOKAHEAD = 40  # sweeps, which cost about as much as one exact evaluation
+# When small models look ahead too: after evaluations of this many matrix entries in all, or this many rounds.
+_SLOW, _MANY_ROUNDS = 2_000_000, 200
 _LONGEST = 1e5  # steps, over which gains that are too small to act on must not add up to the tolerance
 
 
@@ -80,8 +82,8 @@ def _improve(
 ) -> Answer:
     """Evaluate and improve a policy until no action is better by `margin`.
 
-    With `look_ahead`, greedy sweeps between evaluations carry each improvement further. `vet` takes the
-    old policy and the proposed one, and returns the one to adopt.
+    With `look_ahead`, or once progress proves slow, greedy sweeps between evaluations carry each improvement
+    further. `vet` takes the old policy and the proposed one, and returns the one to adopt.
     """
 
     def evaluate(policy: Ints) -> Floats:
@@ -96,15 +98,25 @@ def _improve(
             held = np.where(policy < 0, 0, q[np.arange(model.states), policy])
             better = q.max(axis=1) > held + least
             proposal = np.where(better, q.argmax(axis=1), policy)
-            if look_ahead and better.any():
-                sweeps, ahead = Sweeps(model, gamma, allowed, least, stopping=True), v.copy()
-                sweeps.part.policy = proposal
-                for turn in range(_LOOKAHEAD):
-                    if sweeps.run(ahead, ahead, GREEDY, backwards=turn % 2 == 0).high <= least:
-                        break
+            slow = rounds * model.states**2 >= _SLOW or rounds >= _MANY_ROUNDS
+            if (look_ahead or slow) and better.any():
+                _look_ahead(Sweeps(model, gamma, allowed, least, stopping=True), proposal, v, least)
             proposal = vet(policy, proposal) if better.any() else policy
             # If the values do not rise, the improvements were rounding errors, and could go on for ever.
             if np.array_equal(proposal, policy) or not ((risen := evaluate(proposal)) - v).sum() > 0:
                 return Answer(q, policy, rounds)
             v, policy, rounds = risen, proposal, rounds + 1
             bar.update(rounds)
+
+
+def _look_ahead(sweeps: Sweeps, policy: Ints, v: Floats, least: float) -> None:
+    """Improve `policy` in place by greedy sweeps, for as long as more states find it worth not stopping."""
+    sweeps.part.policy = policy
+    ahead, acting = v.copy(), np.count_nonzero(policy >= 0)
+    while True:
+        for turn in range(_LOOKAHEAD):
+            if sweeps.run(ahead, ahead, GREEDY, backwards=turn % 2 == 0).high <= least:
+                return
+        before, acting = acting, np.count_nonzero(policy >= 0)
+        if acting == before:
+            return

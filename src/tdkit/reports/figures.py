@@ -1,5 +1,6 @@
 """The look of every figure, and writing one to a file. Nothing here touches pyplot's global state."""
 
+import io
 from pathlib import Path
 from typing import Any
 
@@ -13,9 +14,18 @@ COLORS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#7f
 """Okabe and Ito's, which stay distinct for colour-blind readers."""
 
 
+class Picture(Figure):
+    """A figure that a notebook shows even if pyplot, which usually arranges that, was never imported."""
+
+    def _repr_png_(self) -> bytes:
+        image = io.BytesIO()
+        self.savefig(image, format="png")
+        return image.getvalue()
+
+
 def new_figure(rows: int = 1, columns: int = 1, size: tuple[float, float] = (5.2, 3.8)) -> tuple[Figure, Any]:
     """A figure and a flat array of its axes, each of `size` inches."""
-    figure = Figure(figsize=(size[0] * columns, size[1] * rows), layout="constrained")
+    figure = Picture(figsize=(size[0] * columns, size[1] * rows), layout="constrained")
     axes = np.ravel(figure.subplots(rows, columns))
     for ax in axes:
         ax.spines[["top", "right"]].set_visible(False)

@@ -19,8 +19,8 @@ from tdkit.experiments.results.scoring import Block, Scoring
 from tdkit.experiments.results.tally import Tally
 from tdkit.experiments.sweep import scheduling, store
 from tdkit.experiments.sweep.grid import Setting, expand, seed_list
-from tdkit.experiments.sweep.header import describe, extend
-from tdkit.experiments.sweep.worker import Piece, Task
+from tdkit.experiments.sweep.header import describe, extend, obstacle
+from tdkit.experiments.sweep.worker import Piece, Runner
 from tdkit.learners import method
 
 MOST_POINTS = 2000
@@ -71,28 +71,29 @@ def sweep(
     settings = expand(algorithms, grid, options)
     chosen = seed_list(seeds, seed, len(settings))
     workers = None if workers in (None, -1) else checks.integer("workers", workers, 1, 1024)
-    task = Task(env, budget, score, truth, checks.integer("points", points, 1, MOST_POINTS))
-    about = About(task.source.problem.name, {name: cell(value) for name, value in options.items()})
+    runner = Runner(env, budget, score, truth, checks.integer("points", points, 1, MOST_POINTS))
+    about = About(runner.source.problem.name, {name: cell(value) for name, value in options.items()})
 
     def run(these: list[Setting], seeds: Ints, folder: Path | None) -> Results:
-        compiled = task.check(these)
-        tally = Tally(len(these), seeds, task.scoring.points)
-        kept = _open(folder, describe(task, these, options, seeds), these, tally) if folder else None
+        compiled = runner.check(these)
+        tally = Tally(len(these), seeds, runner.scoring.points)
+        kept = _open(folder, describe(runner, these, options, seeds), these, tally) if folder else None
         pieces = [Piece(number, each, tally.missing(number)) for number, each in enumerate(these)]
         # `best()` may be called after the cluster was closed. Its few runs are then made here.
         rescoring_alone = these is not settings and getattr(cluster, "status", None) == "closed"
         make_runs = partial(
-            scheduling.run, task, pieces, compiled, workers, None if rescoring_alone else cluster
+            scheduling.run, runner, pieces, compiled, workers, None if rescoring_alone else cluster
         )
         _collect(make_runs, tally, kept, progress)
-        task.forget()
+        runner.forget()
 
         def again(numbers: list[int], seeds: Ints) -> Results:
             return run([these[number] for number in numbers], seeds, None)
 
-        return Results(about, task.scoring, [setting.row for setting in these], seeds, tally.close(), again)
+        return Results(about, runner.scoring, [setting.row for setting in these], seeds, tally.close(), again)
 
-    results = run(settings, chosen, None if out is None else Path(out).expanduser().resolve())
+    with runner.source.problem:
+        results = run(settings, chosen, None if out is None else Path(out).expanduser().resolve())
     if results.failures:
         reason, count = next(iter(results.failures.items()))
         total = sum(results.failures.values())
@@ -104,13 +105,17 @@ def _open(folder: Path, header: dict[str, Any], settings: list[Setting], tally: 
     """Start or extend a sweep's folder, and add the runs that it already holds to the tally."""
     if folder.exists() and not folder.is_dir():
         raise ValueError(f"out must be a folder, and {folder} is a file")
-    old = store.read_header(folder)
-    merged = header if old is None else extend(old, header, settings, folder)
     kept = store.Store(folder, header["keys"], header["rows"])
+    old = store.read_header(folder)
+    # A folder that needs no change is not locked, so it may be read-only.
+    if old is None or extend(old, header, settings, folder) != old or not kept.folder.exists():
+        with store.locked(folder):
+            old = store.read_header(folder)  # another sweep may have changed it meanwhile
+            store.write_header(folder, header if old is None else extend(old, header, settings, folder))
+    if reason := obstacle(header):
+        warnings.warn(f"This sweep cannot be resumed if it is stopped: {reason}", stacklevel=4)
     for block in kept.blocks():
         tally.add(block)
-    if merged != old or not kept.folder.exists():
-        store.write_header(folder, merged)
     return kept
 
 

@@ -1,52 +1,32 @@
-"""Digests that are the same in every process, and change if a setting's meaning does."""
+"""The fingerprints of a sweep's environment."""
 
-import dataclasses
-import hashlib
-import numbers
-import random
 import types
-from collections.abc import Mapping
-from functools import partial
-from pathlib import PurePath
 from typing import Any
 
 import gymnasium
-import numpy as np
 
-from tdkit.core.compiler import Part
-from tdkit.envs.known import layers
+from tdkit.core.fingerprints import UnseenError, fingerprint, of_everything
+from tdkit.core.fingerprints.definitions import contents, named
+from tdkit.core.origin import is_built_in
+from tdkit.envs.instances import settings
+from tdkit.envs.known import layers, transparent
 from tdkit.envs.problem import Problem
-from tdkit.experiments.sweep import released
-from tdkit.experiments.sweep.definitions import closure_of, contents, editable, globals_of, named
-from tdkit.learners.method import Method
-
-_UNSTABLE = np.random.Generator, np.random.RandomState, random.Random
-_DEEPEST = 40
-
-
-def fingerprint(value: Any) -> str:
-    """Sixteen hex digits that stand for a value: a number, an array, code, or an object made of such."""
-    return hashlib.sha256(repr(_outline(value, ())).encode()).hexdigest()[:16]
-
-
-def _same(first: Any, second: Any) -> bool:
-    return first is second or fingerprint(first) == fingerprint(second)
 
 
 def of_problem(problem: Problem) -> str:
-    """An environment's fingerprint. What an episode leaves behind is left out, where that can be told."""
+    """By its class and how it was made, as every release computes it. `of_contents` looks further."""
     recipe, twin = problem.recipe(), problem.twin()
     *wrappers, inner = layers(problem.env)
-    settings = vars(inner) if inner.spec is None else [inner.spec.id, inner.spec.kwargs]
+    made = vars(inner) if inner.spec is None else [inner.spec.id, inner.spec.kwargs]
     if recipe is not None and problem.known_model() is not None:
         as_registered = recipe["kind"] == "id" and named(type(inner))
         # A twin draws other random numbers than the environment does.
-        return fingerprint([settings if as_registered else problem.model().plain(), twin is None])
+        return fingerprint([made if as_registered else problem.model().plain(), twin is None])
     outside = [] if recipe else [_wrapper(wrapper) for wrapper in wrappers]
     maker = getattr(inner.spec, "entry_point", None)
     if isinstance(maker, types.FunctionType):
         outside += contents(maker)
-    return fingerprint([type(inner), settings, outside, twin and _constants(twin)])
+    return fingerprint([type(inner), made, outside, twin and _constants(twin)])
 
 
 def _constants(twin: Any) -> list[Any]:
@@ -59,50 +39,39 @@ def _wrapper(wrapper: Any) -> list[Any]:
     return [type(wrapper), {name: value for name, value in vars(wrapper).items() if name != "env"}]
 
 
-def _outline(value: Any, path: tuple[int, ...]) -> Any:
-    """A value as nested lists of numbers and text. `path` has the ids of the values that contain it."""
-    if id(value) in path or len(path) > _DEEPEST or isinstance(value, _UNSTABLE):
-        return None
-    inner = partial(_outline, path=(*path, id(value)))
-    match value:
-        case None | str() | bytes() | PurePath():
-            return repr(value)
-        case numbers.Integral() | np.bool_():
-            return int(value)
-        case numbers.Real():
-            return int(float(value)) if float(value).is_integer() else float(value)
-        case np.ndarray() if not value.dtype.hasobject:
-            return value.dtype.str, value.shape, hashlib.sha256(value.tobytes()).hexdigest()
-        case list() | tuple() | range() | np.ndarray():
-            return list(map(inner, value))
-        case set() | frozenset():
-            return sorted(repr(inner(item)) for item in value)
-        case Mapping():
-            return sorted((repr(inner(key)), repr(inner(item))) for key, item in value.items())
-        case types.ModuleType():
-            return value.__name__
-        case types.CodeType():
-            return inner([value.co_code, value.co_consts, value.co_names])
-        case types.FunctionType():
-            code = value.__qualname__ if named(value) else value.__code__
-            uses = globals_of(value) if editable(value) else {}
-            return inner([code, value.__defaults__, value.__kwdefaults__, closure_of(value), uses])
-        case types.MethodType():
-            return inner([value.__func__, value.__self__])
-        case partial():
-            return inner([value.func, value.args, value.keywords])
-        case type():
-            return inner([value.__name__, contents(value)])
-        case Method():  # as a policy: its caches come and go as it is read
-            return inner(
-                [type(value), released.learner_options(value, _same), released.learner_state(value, _same)]
-            )
-        case Part():
-            return inner([type(value), released.part_fields(value, _same)])
-        case gymnasium.Space():
-            return repr(value)
-    if dataclasses.is_dataclass(value):
-        return inner([type(value), released.dataclass_fields(value, _same)])
-    if hasattr(value, "detach") and hasattr(value, "numpy"):  # a tensor
-        return inner(value.detach().cpu().numpy())
-    return inner([type(value), getattr(value, "__name__", None), getattr(value, "__dict__", None)])
+def of_contents(problem: Problem) -> str:
+    """By the attributes of the environment and its wrappers, less their episode. Raises UnseenError.
+
+    Where each run makes its own, an attribute that cannot be read, or that differs each time, is known by the
+    id's options or by the function that makes it.
+    """
+    twin, examined = problem.twin(), problem.examined
+    if twin is not None and is_built_in(type(twin)):
+        return ""  # its table or its constants are all that the runs use, and `of_problem` has those
+    digests = _attribute_digests(problem.env)
+    if problem.remakeable and twin is None:
+        with Problem(examined.id or examined.maker) as second:
+            again = _attribute_digests(second.env)
+        steady = {key: digest for key, digest in digests.items() if digest == again.get(key)}
+    else:
+        steady = digests
+    unseen = [digest for digest in digests.values() if isinstance(digest, UnseenError)]
+    if unseen and not problem.remakeable:
+        raise unseen[0]
+    seen = {key: digest for key, digest in steady.items() if isinstance(digest, str)}
+    maker = None if len(seen) == len(digests) else examined.maker or problem.env.unwrapped.spec.kwargs
+    return of_everything([seen, maker, twin])
+
+
+def _attribute_digests(env: Any) -> dict[str, str | UnseenError]:
+    stack = layers(env)
+    digests: dict[str, str | UnseenError] = {}
+    for depth, layer in enumerate([stack[-1]] if transparent(env) else reversed(stack)):
+        state = settings.state_of(type(layer))
+        held = {name: value for name, value in settings.attributes(layer).items() if name not in state}
+        for name, value in ({"class": type(layer)} | held).items():
+            try:
+                digests[f"{depth} {name}"] = of_everything(value, outside=stack)
+            except UnseenError as error:
+                digests[f"{depth} {name}"] = error
+    return digests

@@ -1,24 +1,28 @@
 """What a sweep's folder says about it, and whether another call may add to that folder."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from tdkit.core.arrays import Ints
+from tdkit.core.fingerprints import UnseenError, fingerprint, of_everything
 from tdkit.experiments.results.labels import cell
-from tdkit.experiments.sweep.fingerprints import fingerprint, of_problem
+from tdkit.experiments.sweep.fingerprints import of_contents, of_problem
 from tdkit.experiments.sweep.grid import Setting
-from tdkit.experiments.sweep.worker import Task
+from tdkit.experiments.sweep.worker import Runner
 
 _DEFAULT = "its default"
+_UNSEEN = "unseen"  # in place of a digest
 
 
-def describe(task: Task, settings: list[Setting], fixed: dict[str, Any], seeds: Ints) -> dict[str, Any]:
+def describe(runner: Runner, settings: list[Setting], fixed: dict[str, Any], seeds: Ints) -> dict[str, Any]:
     """The header of a sweep.
 
     "same" has what must stay as it is, each as a fingerprint and words for a person. "options" has the values
-    of each option that the call gave, and "keys" a fingerprint of each setting.
+    of each option that the call gave, and "keys" a fingerprint of each setting. A fingerprint does not see
+    all of a value, so "same" also has a digest of the contents of whatever is more than a number or a word.
     """
-    same = _shared_by_all_runs(task)
+    same = _shared_by_all_runs(runner)
     options: dict[str, dict[str, Any]] = {}
     digests: dict[tuple[type, str, int], str] = {}  # a large grid repeats a few values many times
     keys = []
@@ -26,7 +30,7 @@ def describe(task: Task, settings: list[Setting], fixed: dict[str, Any], seeds: 
         changed = {}
         for name, value in given.items():
             if (cls, name, id(value)) not in digests:
-                digests[cls, name, id(value)] = _digest(cls.declared[name], value)
+                digests[cls, name, id(value)] = _digest(cls.declared[name], value, same)
             digest = digests[cls, name, id(value)]
             if digest != _DEFAULT:
                 changed[name] = digest
@@ -37,6 +41,7 @@ def describe(task: Task, settings: list[Setting], fixed: dict[str, Any], seeds: 
         if algorithm not in same:
             own = {name: digest for name, digest in changed.items() if name not in row and name not in fixed}
             same[algorithm] = [fingerprint([cls, own]), cls.__name__]
+            same[f"what {algorithm} reads"] = _contents(of_everything, cls, cls.__name__)
         keys.append(fingerprint([row["algorithm"], changed]))
     for name, entry in options.items():  # with several grids, some may leave it out
         if any(name in cls.declared and name not in given for cls, given, _ in settings):
@@ -44,7 +49,7 @@ def describe(task: Task, settings: list[Setting], fixed: dict[str, Any], seeds: 
     return {
         "same": same,
         "options": options,
-        "scoring": list(task.scoring),
+        "scoring": list(runner.scoring),
         "fixed": {name: cell(value) for name, value in fixed.items()},
         "keys": keys,
         "rows": [setting.row for setting in settings],
@@ -52,27 +57,55 @@ def describe(task: Task, settings: list[Setting], fixed: dict[str, Any], seeds: 
     }
 
 
-def _shared_by_all_runs(task: Task) -> dict[str, list[str]]:
-    problem, scoring = task.source.problem, task.scoring
-    if task.truth is None:
+def _shared_by_all_runs(runner: Runner) -> dict[str, list[str]]:
+    problem, scoring = runner.source.problem, runner.scoring
+    if runner.truth is None:
         truth = "none"
-    elif task.truth is True:
+    elif runner.truth is True:
         truth = "the exact values"
     else:
         truth = "given values"
     length = f"{scoring.total:,} {scoring.unit}"
     return {
         "env": [fingerprint([of_problem(problem), problem.limit]), problem.name],
+        "what env holds": _contents(of_contents, problem, problem.name),
         "length": [length, length],
         "score": [scoring.measure, scoring.measure],
-        "truth": [fingerprint(task.truth), truth],
+        "truth": [fingerprint(runner.truth), truth],
         "points": [str(scoring.points), str(scoring.points)],
     }
 
 
-def _digest(option: Any, value: Any) -> str:
-    digest = fingerprint(option.checked(value))
-    return _DEFAULT if digest == fingerprint(option.default) else digest
+def _digest(option: Any, value: Any, same: dict[str, list[str]]) -> str:
+    """The fingerprint of an option's value. Its contents are added to `same`."""
+    checked = option.checked(value)
+    digest = fingerprint(checked)
+    if digest == fingerprint(option.default):
+        return _DEFAULT
+    if isinstance(checked, str | int | float | None):
+        return digest
+    contents = _contents(of_everything, checked, str(cell(value)))
+    if same.setdefault(f"what {option.name} {digest} holds", contents)[0] != contents[0]:
+        return contents[0]  # another value in the grid has this fingerprint
+    return digest
+
+
+def _contents(digest_of: Callable[[Any], str], value: Any, words: str) -> list[str]:
+    try:
+        return [digest_of(value), words]
+    except UnseenError as error:
+        return [_UNSEEN, f"{words} holds {error}"]
+
+
+def obstacle(header: dict[str, Any]) -> str | None:
+    """Why a folder of this sweep cannot be resumed, if it cannot."""
+    for digest, words in header["same"].values():
+        if digest == _UNSEEN:
+            return (
+                f"{words}, so tdkit cannot tell whether it has changed. Open that within a function that "
+                "makes the environment, or keep its data in arrays."
+            )
+    return None
 
 
 def _spans(seeds: Ints) -> list[list[int]]:
@@ -84,6 +117,8 @@ def _spans(seeds: Ints) -> list[list[int]]:
 
 def extend(old: dict[str, Any], new: dict[str, Any], settings: list[Setting], folder: Path) -> dict[str, Any]:
     """The header for both sweeps. Refuses if they differ in more than seeds, learners and grid values."""
+    if reason := obstacle(new):
+        raise ValueError(f"The sweep in {folder} cannot be resumed: {reason}")
     for name, (digest, words) in new["same"].items():
         if name in old["same"] and old["same"][name][0] != digest:
             raise _another_sweep(folder, name, old["same"][name][1], words)

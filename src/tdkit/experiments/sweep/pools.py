@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from tdkit.core import checks
 from tdkit.core.compiler.functions import Inline, Kernel
 from tdkit.experiments.results.scoring import Block
-from tdkit.experiments.sweep.worker import Piece, Task
+from tdkit.experiments.sweep.worker import Piece, Runner
 
 LONGEST = 1.0  # seconds after which a worker reports, if its batch proves slower than was thought
 
@@ -45,10 +45,10 @@ copyreg.pickle(Inline, _reduce)
 copyreg.pickle(Kernel, _reduce)
 
 
-def work(task: Task, pieces: list[Piece], stop: threading.Event | None = None) -> Done:
+def work(runner: Runner, pieces: list[Piece], stop: threading.Event | None = None) -> Done:
     """Make one batch of runs. This is what a worker calls."""
     began = time.perf_counter()
-    blocks = list(task.work(pieces, LONGEST, stop))
+    blocks = list(runner.work(pieces, LONGEST, stop))
     return Done(blocks, time.perf_counter() - began)
 
 
@@ -59,12 +59,12 @@ def cores() -> int:
     return int(cpu_count())
 
 
-def check_sendable(task: Task, pieces: list[Piece]) -> None:
+def check_sendable(runner: Runner, pieces: list[Piece]) -> None:
     """Raise ValueError unless the sweep can be pickled for another process."""
     from joblib.externals.loky.backend.reduction import dumps
 
     try:
-        dumps([task, [piece.setting for piece in pieces]])
+        dumps([runner, [piece.setting for piece in pieces]])
     except Exception as error:
         raise ValueError(
             f"The environment or an option cannot be sent to another process ({error}). Pass a function that "
@@ -73,26 +73,28 @@ def check_sendable(task: Task, pieces: list[Piece]) -> None:
 
 
 @contextmanager
-def threads(task: Task, workers: int) -> Iterator[Pool]:
+def threads(runner: Runner, workers: int) -> Iterator[Pool]:
     """A pool of threads, which stop within moments when the block is left."""
     stop = threading.Event()
-    task.compile()
+    runner.compile()
     with ThreadPoolExecutor(workers, "tdkit") as executor:
         try:
-            yield Pool(lambda pieces: executor.submit(work, task, pieces, stop), lambda: workers, seconds=0.1)
+            yield Pool(
+                lambda pieces: executor.submit(work, runner, pieces, stop), lambda: workers, seconds=0.1
+            )
         finally:
             stop.set()
 
 
 @contextmanager
-def processes(task: Task, workers: int) -> Iterator[Pool]:
+def processes(runner: Runner, workers: int) -> Iterator[Pool]:
     """A pool of processes, which are killed when the block is left."""
     from joblib.externals.loky import ProcessPoolExecutor
 
     single = {f"{library}_NUM_THREADS": "1" for library in ("OMP", "OPENBLAS", "MKL")}
     executor = ProcessPoolExecutor(workers, initializer=_serve, initargs=(os.getpid(),), env=single)
     try:
-        yield Pool(lambda pieces: executor.submit(work, task, pieces), lambda: workers, seconds=0.1)
+        yield Pool(lambda pieces: executor.submit(work, runner, pieces), lambda: workers, seconds=0.1)
     except BrokenExecutor as error:
         raise ChildProcessError(
             "A worker process died: it crashed, ran out of memory, or could not import the environment's "
@@ -116,7 +118,7 @@ def _serve(parent: int) -> None:
 
 
 @contextmanager
-def dask(task: Task, cluster: Any) -> Iterator[Pool]:
+def dask(runner: Runner, cluster: Any) -> Iterator[Pool]:
     """A pool on a Dask cluster. If a worker dies, Dask gives its batches to another."""
     try:
         import distributed
@@ -130,7 +132,9 @@ def dask(task: Task, cluster: Any) -> Iterator[Pool]:
                     f"cluster must be a Dask client or a scheduler's address, not {checks.show.repr(cluster)}"
                 )
             client = stack.enter_context(distributed.Client(cluster, timeout=10, set_as_default=False))
-        shared = client.submit(_unwrap, _Sealed(task), pure=False)  # unlike scattered data, it can be remade
+        shared = client.submit(
+            _unwrap, _Sealed(runner), pure=False
+        )  # unlike scattered data, it can be remade
         running: set[Any] = set()
         stack.callback(lambda: client.cancel([shared, *running]))
 
@@ -171,5 +175,5 @@ def _unwrap(wrapped: _Sealed) -> Any:
     return wrapped.content
 
 
-def _work_remotely(task: Task, pieces: _Sealed) -> Done:
-    return work(task, pieces.content)
+def _work_remotely(runner: Runner, pieces: _Sealed) -> Done:
+    return work(runner, pieces.content)

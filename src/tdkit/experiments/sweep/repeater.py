@@ -22,14 +22,14 @@ from tdkit.experiments.results.runs import Budget, Runs
 from tdkit.learners.learner import Learner
 from tdkit.learners.method import Method
 
-_ROWS = 2**16
+_ROWS = 2**16  # episodes that the journal holds at first
 
 
 class Series(Part):
     """The runs to make, and how far they have got."""
 
     seeds: Ints
-    copies: Ints  # a snapshot's
+    copies: Ints  # a snapshot's blocks of memory, which put the learner back
     steps: Final[int]
     episodes: Final[int]
     stretch: Final[int]
@@ -42,6 +42,7 @@ class Series(Part):
     worked: int = 0  # steps in the latest call
 
     def begin(self, agent: Agent, world: World) -> None:
+        """Put the learner back as it was made, and give it the next seed."""
         seed = self.seeds[self.done]
         restore(self.copies)
         world.random.seed(seed, ENVIRONMENT)
@@ -50,6 +51,7 @@ class Series(Part):
         self.under_way = True
 
     def end(self, row: int, steps: int, diverged: bool) -> None:
+        """Record a run, whose episodes end before this row of the journal."""
         self.ends[self.done], self.taken[self.done], self.diverged[self.done] = row, steps, diverged
         self.done, self.first, self.under_way = self.done + 1, row, False
 
@@ -113,11 +115,19 @@ class Repeater:
         return Snapshot(self.agent, self.world)
 
     def _series(self, seeds: Ints, copies: Ints) -> Series:
-        episodes, steps, stretch = (NO_LIMIT if count is None else count for count in self.budget)
-        ends, taken, diverged = (np.zeros(len(seeds), kind) for kind in (np.int64, np.int64, bool))
-        return Series(np.array(seeds), copies, steps, episodes, stretch, ends, taken, diverged)
+        return Series(
+            seeds=np.array(seeds),
+            copies=copies,
+            steps=self.budget.steps or NO_LIMIT,
+            episodes=self.budget.episodes or NO_LIMIT,
+            stretch=self.budget.stretch or NO_LIMIT,
+            ends=np.zeros(len(seeds), np.int64),
+            taken=np.zeros(len(seeds), np.int64),
+            diverged=np.zeros(len(seeds), bool),
+        )
 
     def compile(self) -> None:
+        """Compile the loop, by running it for no steps."""
         series = self._series(np.zeros(0, np.int64), np.zeros((0, 3), np.int64))
         repeat(self.agent, self.world, Journal.sized(0), self.truth, series, 0)
 
@@ -135,8 +145,14 @@ class Repeater:
             except Exception as error:
                 failure = error
             last, new = series.first, slice(given, series.done)
-            episodes = journal.returns[:last], journal.lengths[:last], journal.errors[:last]
-            yield Runs(*episodes, series.ends[new], series.taken[new], series.diverged[new])
+            yield Runs(
+                returns=journal.returns[:last],
+                lengths=journal.lengths[:last],
+                errors=journal.errors[:last],
+                ends=series.ends[new],
+                steps=series.taken[new],
+                diverged=series.diverged[new],
+            )
             if failure:
                 raise failure
             given, series.first = series.done, 0
@@ -180,10 +196,18 @@ def alone(learner: Any, budget: Budget, truth: Any) -> Runs:
     except DivergenceError:
         returns, lengths, errors = np.zeros(0), np.zeros(0, np.int64), np.zeros(0)
         steps, diverged = getattr(learner, "total_steps", 0), True
-    return Runs(returns, lengths, errors, *(np.array([entry]) for entry in (len(returns), steps, diverged)))
+    return Runs(
+        returns,
+        lengths,
+        errors,
+        ends=np.array([len(returns)]),
+        steps=np.array([steps]),
+        diverged=np.array([diverged]),
+    )
 
 
 def _stretches(learner: Learner, steps: int, stretch: int, truth: Any) -> tuple[Floats, Ints, Floats]:
+    """The return, length and error of each stretch of steps, in a task that never ends."""
     lengths = np.diff(np.arange(0, steps, stretch), append=steps)
     returns, errors = np.zeros(len(lengths)), np.zeros(len(lengths))
     exact, refresh = NO_TRUTH if truth is None else learner.against(truth), learner.refresher()

@@ -9,7 +9,7 @@ from typing import Any
 
 from tdkit.experiments.results.scoring import Block
 from tdkit.experiments.sweep import pools
-from tdkit.experiments.sweep.worker import Piece, Task
+from tdkit.experiments.sweep.worker import Piece, Runner
 
 _CELLS = 2**20  # the most numbers in one batch's curves, which bounds the memory in flight
 _FASTEST_GROWTH = 200  # of a batch's size, since a very short time says little about the next
@@ -20,27 +20,27 @@ Receiver = Callable[[list[Block], float], None]
 
 
 def run(
-    task: Task, pieces: list[Piece], compiled: bool, workers: int | None, cluster: Any, receive: Receiver
+    runner: Runner, pieces: list[Piece], compiled: bool, workers: int | None, cluster: Any, receive: Receiver
 ) -> None:
     """Make the runs. Compiled ones release the GIL, so they share threads. Others need processes."""
     count = sum(len(piece.seeds) for piece in pieces)
     local = min(workers or pools.cores(), count)
     if not count or (cluster is None and local == 1):
-        return _here(task, pieces, receive)
+        return _here(runner, pieces, receive)
     if cluster is None and compiled:
-        pool = pools.threads(task, local)
+        pool = pools.threads(runner, local)
     else:
         try:
-            pools.check_sendable(task, pieces)
+            pools.check_sendable(runner, pieces)
         except ValueError:
             if workers or cluster is not None:
                 raise
-            return _here(task, pieces, receive)  # nobody asked for processes
-        pool = pools.processes(task, local) if cluster is None else pools.dask(task, cluster)
+            return _here(runner, pieces, receive)  # nobody asked for processes
+        pool = pools.processes(runner, local) if cluster is None else pools.dask(runner, cluster)
     running: dict[Future[pools.Done], list[Piece]] = {}
     try:
         with pool as opened:
-            return _share(opened, Queue(pieces, _CELLS // task.scoring.points), running, receive)
+            return _share(opened, Queue(pieces, _CELLS // runner.scoring.points), running, receive)
     except KeyboardInterrupt:
         for future in running:
             if future.done() and not future.cancelled() and not future.exception():
@@ -48,16 +48,16 @@ def run(
         raise
 
 
-def _here(task: Task, pieces: list[Piece], receive: Receiver) -> None:
+def _here(runner: Runner, pieces: list[Piece], receive: Receiver) -> None:
     """Make the runs one after another, in this thread."""
-    most = max(_CELLS // task.scoring.points, 1)
+    most = max(_CELLS // runner.scoring.points, 1)
     cut = [
         piece._replace(seeds=piece.seeds[first : first + most])
         for piece in pieces
         for first in range(0, len(piece.seeds), most)
     ]
     began = time.perf_counter()
-    for block in task.work(cut, math.inf):
+    for block in runner.work(cut, math.inf):
         receive([block], time.perf_counter() - began)
         began = time.perf_counter()
 

@@ -55,6 +55,16 @@ def read_header(folder: Path) -> dict[str, Any] | None:
         raise ValueError(f"{path} is damaged or is not a tdkit sweep: {error}") from None
 
 
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Keep other sweeps, on this machine or another, from changing the header. A crash frees the lock."""
+    from filelock import FileLock
+
+    folder.mkdir(parents=True, exist_ok=True)
+    with FileLock(folder / ".lock"):
+        yield
+
+
 def write_header(folder: Path, header: dict[str, Any]) -> None:
     """Make the folder if need be, and replace its header atomically."""
     (folder / "runs").mkdir(parents=True, exist_ok=True)

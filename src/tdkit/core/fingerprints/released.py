@@ -46,9 +46,24 @@ _FIRST_FIELDS = {
 """By class: the fields or options that it had in 0.1, besides those of its bases."""
 _FIRST_STATE = {"agent", "random", "twin", "way", "waiting", "model", "rollout", "alpha_since", "twins"}
 """The sections of a learner's state in 0.1."""
+_FIRST_NAMES = {"PolicySnapshot": "Snapshot", "LearnedPolicy": "Derived", "Indexed": "Listed"}
+"""The classes within a learner's policy that have been renamed since."""
 
 Same = Callable[[Any, Any], bool]
 """Says whether two values have the same fingerprint."""
+
+
+def class_name(cls: type) -> str:
+    """The name by which a class is hashed."""
+    return _FIRST_NAMES.get(cls.__name__, cls.__name__) if is_built_in(cls) else cls.__name__
+
+
+def attributes(value: Any) -> Any:
+    """An object's `__dict__`, without the lock that tdkit's own now have."""
+    held = getattr(value, "__dict__", None)
+    if held and is_built_in(type(value)):
+        return {name: each for name, each in held.items() if name != "_lock"}
+    return held
 
 
 def dataclass_fields(value: Any, same: Same) -> dict[str, Any]:
@@ -76,7 +91,7 @@ def learner_state(learner: Any, same: Same) -> dict[str, Any]:
     """The state that counts, of a learner that serves as a policy. The default is a new learner's state."""
     state = learner._state()
     later_sections = state.keys() - _FIRST_STATE
-    later_paths = _later_paths(learner._agent, state["agent"]) if "agent" in state else []
+    later_paths = _later_paths(learner.feeder.agent, state["agent"]) if "agent" in state else []
     if not later_sections and not later_paths:
         return dict(state)
     fresh = type(learner)(learner.problem, **learner.options)._state()

@@ -1,6 +1,5 @@
 """What a user's class or function is made of: its code, and the code and constants that it refers to."""
 
-import dis
 import inspect
 import numbers
 import sys
@@ -14,11 +13,13 @@ import numpy as np
 from gymnasium import Space
 
 from tdkit.core.compiler import Part
+from tdkit.core.fingerprints.bytecode import changed_by, names_in, with_nested
+from tdkit.core.fingerprints.released import later_part_fields
 from tdkit.core.options import Option
-from tdkit.experiments.sweep.released import later_part_fields
 
 _BY_NAME = {"tdkit", "gymnasium", "builtins", "numpy", "scipy", "torch", "typing", "abc"}
 _LIBRARIES = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
+_MACHINERY = {"._abc_impl", "._fields", "._names", "._defaults", ".declared"}  # that base classes put there
 
 
 def named(definition: Any) -> bool:
@@ -37,7 +38,7 @@ def globals_of(function: types.FunctionType) -> dict[str, Any]:
 
     `inspect.getclosurevars` misses nested code, and mistakes attributes for globals.
     """
-    read, there = _names(function.__code__, "LOAD_GLOBAL"), function.__globals__
+    read, there = names_in(function.__code__, "LOAD_GLOBAL"), function.__globals__
     return {name: there[name] for name in sorted(read) if name in there}
 
 
@@ -55,21 +56,57 @@ def contents(definition: Any) -> list[Any]:
 
     Lists, dicts and whatever that code assigns to are left out: they may be logs or counters.
     """
-    reached: list[Any] = [definition]
-    code, constants, assigned = [], [], set()
-    for each in reached:
+    code, constants = [], []
+    assigned: set[str] = set()
+    for each in _reached(definition):
         if inspect.isfunction(each):
             code.append(each.__code__)
-            assigned |= _names(each.__code__, "STORE_GLOBAL", "STORE_DEREF")
-            assigned |= {f".{name}" for name in _names(each.__code__, "STORE_ATTR")}
-        for name, value in _members(each):
-            if _constant(value):
-                constants.append((name, value))
+            assigned |= names_in(each.__code__, "STORE_GLOBAL", "STORE_DEREF")
+            assigned |= {f".{name}" for name in names_in(each.__code__, "STORE_ATTR")}
+        constants += [(name, value) for name, value in _members(each) if _constant(value)]
+    return code + [(name, value) for name, value in constants if name not in assigned]
+
+
+def data_read_by(definition: Any) -> list[tuple[str, Any]]:
+    """What `contents` leaves out of the user's own code: the lists, dicts, frames and other objects that it
+    reads, and what it reaches as `module.name`. Those that it changes are still left out.
+    """
+    own = [each for each in _reached(definition) if editable(each)]
+    codes = [each.__code__ for each in own if inspect.isfunction(each)]
+    changed = set().union(*map(changed_by, codes))
+    attributes = sorted({name for code in codes for each in with_nested(code) for name in each.co_names})
+    read = []
+    for name, value in (member for each in own for member in _members(each)):
+        if inspect.ismodule(value):
+            if _users_module(value):
+                read += [(f"{name}.{each}", vars(value)[each]) for each in attributes if each in vars(value)]
+        elif not (name in changed or name in _MACHINERY or _constant(value) or _is_code(value)):
+            read.append((name, value))
+    return [(name, value) for name, value in read if "." + name.rpartition(".")[2] not in changed]
+
+
+def _reached(definition: Any) -> list[Any]:
+    """A class or function, and the user's others that it refers to, directly or not."""
+    reached: list[Any] = [definition]
+    for each in reached:
+        for _, value in _members(each):
             for found in _definitions(value):
                 wanted = editable(found) or (inspect.isclass(each) and not named(found))
                 if wanted and not any(found is seen for seen in reached):
                     reached.append(found)
-    return code + [pair for pair in constants if pair[0] not in assigned]
+    return reached
+
+
+def _users_module(module: types.ModuleType) -> bool:
+    file = getattr(module, "__file__", None)
+    return (
+        bool(file) and not str(file).startswith(_LIBRARIES) and module.__name__.split(".")[0] not in _BY_NAME
+    )
+
+
+def _is_code(value: Any) -> bool:
+    """A class, a function or a descriptor, such as a property or a slot."""
+    return inspect.isclass(value) or hasattr(type(value), "__get__")
 
 
 def _members(definition: Any) -> Iterator[tuple[str, Any]]:
@@ -102,9 +139,3 @@ def _constant(value: Any) -> bool:
     if isinstance(value, tuple):
         return all(map(_constant, value))
     return isinstance(value, numbers.Real | str | np.ndarray | Space | None)
-
-
-def _names(code: types.CodeType, *operations: str) -> set[str]:
-    """The names on which this code, or code nested in it, performs these bytecode operations."""
-    nested = [_names(each, *operations) for each in code.co_consts if isinstance(each, types.CodeType)]
-    return {each.argval for each in dis.get_instructions(code) if each.opname in operations}.union(*nested)

@@ -32,6 +32,7 @@ class Physics(Twin):
 
     sizes: ClassVar[tuple[int, int]]  # of the state and of the observation
     choices: ClassVar[int | None]  # None for one continuous action
+    reach: ClassVar[tuple[float, ...]]  # how far from 0 each coordinate of the state is probed
     requires: ClassVar[dict[str, Any]] = {}  # attributes whose other values are not covered
 
     state: Floats
@@ -70,6 +71,7 @@ class MountainCar(Physics):
     """MountainCar-v0."""
 
     sizes, choices = (2, 2), 3
+    reach = (1.2, 0.07)
 
     min_position: Final[float]
     max_position: Final[float]
@@ -97,6 +99,7 @@ class CartPole(Physics):
     """CartPole-v0 and CartPole-v1."""
 
     sizes, choices = (4, 4), 2
+    reach = (2.8, 3.0, 0.25, 3.0)
     requires: ClassVar[dict[str, Any]] = {"kinematics_integrator": "euler"}
 
     gravity: Final[float]
@@ -133,6 +136,7 @@ class Acrobot(Physics):
     """Acrobot-v1, with the equations of Sutton and Barto's book."""
 
     sizes, choices = (4, 6), 3
+    reach = (3.1, 3.1, 9.0, 18.0)
     requires: ClassVar[dict[str, Any]] = {
         "book_or_nips": "book",
         "torque_noise_max": 0,
@@ -199,6 +203,7 @@ class Pendulum(Physics):
     """Pendulum-v1. Its action is an array that holds the torque."""
 
     sizes, choices = (2, 3), None
+    reach = (6.0, 8.0)
 
     max_speed: Final[float]
     max_torque: Final[float]

@@ -1,0 +1,1 @@
+"""The twins and models that tdkit brings for environments that it knows."""
