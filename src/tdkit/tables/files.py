@@ -199,9 +199,11 @@ class File(OpenTable):
         advice = 'Split it, or fit with model="linear", which streams.'
         arrays.check_fits("The table", 16 * self.rows * len(wants), advice)
         frame = self.database.execute(self.select(wants)).df()
-        if not frame["rowid"].is_monotonic_increasing:
-            frame = frame.take(np.argsort(frame["rowid"].to_numpy()))
-        return self.columns(frame, wants)
+        columns = self.columns(frame, wants)
+        if frame["rowid"].is_monotonic_increasing:
+            return columns
+        order = np.argsort(frame["rowid"].to_numpy(), kind="stable")
+        return {name: column.take(order) for name, column in columns.items()}
 
 
 def _renamed(names: Iterable[str]) -> str:

@@ -8,6 +8,9 @@ from collections.abc import Iterable
 from datetime import datetime
 
 CURRENCY = "[$€£¥₹]"
+_MONTH_NAMES = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
+_DAY_NAMES = "mon|tue|wed|thu|fri|sat|sun"
+PROMISING = rf"(?i)\W*\d.*|(q|{_MONTH_NAMES}|{_DAY_NAMES}).*\d.*"  # every number and time here is like this
 
 # Digits in groups of three (or of two, as in India), a fraction and an exponent, by the decimal mark.
 _NUMBER = {
@@ -121,9 +124,9 @@ def time(word: str, order: str) -> str:
     A zone is an offset, Z, UTC or GMT. Other names are not read: BST is British, or Bangladeshi.
     """
     written = _replaced(word, f"[T, ]+{_CLOCK}$")
-    day = _replaced(f"lower({written})", r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*[., ]+")
+    day = _replaced(f"lower({written})", f"^({_DAY_NAMES})[a-z]*[., ]+")
     day = _replaced(day, r"(\d)(st|nd|rd|th)\b", r"\1")
-    day = _replaced(day, r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*", r" \1 ")
+    day = _replaced(day, f"({_MONTH_NAMES})[a-z]*", r" \1 ")
     day = f"upper(trim({_replaced(day, '[-/., ]+', ' ')}))"
     # Without a year of four digits or three parts, it is as likely a version or a score as a day.
     midnight = _if_matches(day, r".*\d{4}.*|\w+ \w+ \d\d", _strptime(day, ORDERS[order] + _CERTAIN))

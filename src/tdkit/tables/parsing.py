@@ -95,9 +95,9 @@ class Parser:
         if self.spelling.date_format:
             formats.insert(0, self.spelling.date_format)
         for form in formats:
-            reading = notation.compact_time("word", form)
-            if self._shares([reading])[0] > MOST_WORDS:
-                return self._settled("date", {form: reading})
+            share, reading = self._leading({form: notation.compact_time("word", form)})
+            if share > MOST_WORDS:
+                return self._settled("date", reading)
         if self.want == "time" and _share(notation.MONTHS, words) < 1:
             for pattern, (fix, block) in notation.DOUBTFUL.items():
                 if _share(pattern, words) > MOST_ROWS and low // block != high // block:
@@ -117,7 +117,8 @@ class Parser:
         if not spelling.date_format:
             readings["date"] = notation.iso_time(cell)
         given = f"NOT list_contains({listed(spelling.blanks(NO_NUMBER))}, lower(trim({cell})))"
-        for kind, value in readings.items():
+        for kind in sorted(readings, key=lambda kind: kind != self.want):
+            value = readings[kind]
             if not self._first(
                 f"SELECT 1 FROM rows WHERE CASE WHEN {value} IS NULL THEN {given} END LIMIT 1"
             ):
@@ -130,24 +131,25 @@ class Parser:
             return "number", "NULL::DOUBLE"
         if all(word.lower() in TRUTH for word in words):
             return "boolean", None
-        has_digits = any(re.search(r"\d", word) for word in words)
-        if self.want == "any" and not has_digits:
+        promising = _share(notation.PROMISING, words) > 0
+        if self.want == "any" and not promising and not self.spelling.date_format:
             return "text", None
 
-        notations = {"number": self._numbers(words), "date": self._times()}
         # On a tie the first wins: as a time, "5 days" is a duration and not a number with a unit.
-        kinds = {"any": ["number", "date"], "time": ["date", "number"], "date": ["date"]}
-        shares = {kind: max(self._shares(notations[kind].values())) for kind in kinds.get(self.want, [])}
-        kind = max(shares, key=shares.__getitem__, default="number")
-        if self.want == "time" and not (has_digits or shares[kind]):
-            kind = "number"
-        if self.want == "any" and shares[kind] <= MOST_WORDS:
-            by_rows = max(self._shares(notations[kind].values(), weight="uses"))
-            if by_rows <= MOST_ROWS:
-                return "text", None
-        readings = notations[kind]
-        if kind == "number" and self.spelling.decimal:
-            readings = {self.spelling.decimal: readings[self.spelling.decimal]}
+        kinds = {"any": ["number", "date"], "date": ["date"]}
+        kinds["time"] = ["date", "number"] if promising else ["number", "date"]
+        best, kind, readings = -1.0, "", {}
+        for candidate in kinds.get(self.want, ["number"]):
+            if best < 1:
+                share, leading = self._leading(
+                    self._numbers(words) if candidate == "number" else self._times()
+                )
+                if share > best:
+                    best, kind, readings = share, candidate, leading
+        if self.want == "any" and best <= MOST_WORDS and self._leading(readings, "uses")[0] <= MOST_ROWS:
+            return "text", None
+        if kind == "number" and (mark := self.spelling.decimal):
+            readings = {mark: self._numbers(words)[mark]}
         return kind, self._settled(kind, readings)
 
     def _numbers(self, words: list[str]) -> dict[str, str]:
@@ -169,25 +171,27 @@ class Parser:
         cell, blanks = self.cell, listed(self.spelling.blanks(NO_NUMBER))
         self.database.execute(
             f"""CREATE OR REPLACE TEMP TABLE words AS
-                FROM (
-                    SELECT {cell} AS cell, {word} AS word, row, uses
-                    FROM (SELECT {cell}, min(rowid) AS row, sum({self.uses}) AS uses FROM rows GROUP BY 1)
-                ) WHERE NOT list_contains({blanks}, lower(word));
+                SELECT {cell} AS cell, {word} AS word, row, uses
+                FROM (SELECT {cell}, min(rowid) AS row, sum({self.uses}) AS uses FROM rows GROUP BY 1);
+            DELETE FROM words WHERE word IS NULL OR list_contains({blanks}, lower(word));
             CREATE OR REPLACE TEMP TABLE sample AS FROM words ORDER BY hash(word) LIMIT {SAMPLE}"""
         )
         return [word for (word,) in self.database.execute("SELECT word FROM sample").fetchall()]
 
-    def _shares(self, readings: Any, weight: str = "1") -> list[float]:
-        """How much of the sample each reading reads."""
-        shares = (f"sum({weight} * ({reading} IS NOT NULL)::INTEGER) / sum({weight})" for reading in readings)
-        return list(self._first(f"SELECT {', '.join(shares)} FROM sample"))
+    def _leading(self, readings: dict[str, str], weight: str = "1") -> tuple[float, dict[str, str]]:
+        """The largest share of the sample that any of the readings reads, and those that read it."""
+        sums = (
+            f"sum({weight} * ({value} IS NOT NULL)::INTEGER) / sum({weight})" for value in readings.values()
+        )
+        shares = dict(zip(readings, self._first(f"SELECT {', '.join(sums)} FROM sample"), strict=True))
+        best = max(shares.values())
+        return best, {way: value for way, value in readings.items() if shares[way] == best}
 
     def _settled(self, kind: str, readings: dict[str, str]) -> str:
         """The one way to read every word, as a look-up, so that each distinct word is parsed once."""
-        shares = dict(zip(readings, self._shares(readings.values()), strict=True))
-        best = [way for way in readings if shares[way] == max(shares.values())]
+        ways = list(readings)
         table = f"{kind}s_{self.cell}"
-        values = ", ".join(f"{readings[way]} AS v{i}" for i, way in enumerate(best))
+        values = ", ".join(f"{readings[way]} AS v{i}" for i, way in enumerate(ways))
         self.database.execute(f"CREATE OR REPLACE TEMP TABLE {table} AS SELECT *, {values} FROM words")
 
         def first(condition: str, also: str = "") -> Any:
@@ -195,7 +199,7 @@ class Parser:
                 f"SELECT row, word, {also} FROM {table} WHERE {condition} ORDER BY row LIMIT 1"
             )
 
-        unread = [first(f"v{i} IS NULL") for i in range(len(best))]
+        unread = [first(f"v{i} IS NULL") for i in range(len(ways))]
         whole = [i for i, failure in enumerate(unread) if failure is None]
         if not whole:
             raise self._unreadable(kind, *max(unread))
@@ -205,8 +209,8 @@ class Parser:
                 place = f"{word!r} in {self.where(row)}"
                 if kind == "date":
                     raise ValueError(
-                        f"Column {self.name!r} has ambiguous dates: {place} could be {best[whole[0]]} or "
-                        f"{best[other]}. Say which with date_format (--date-format), such as %d/%m/%Y or "
+                        f"Column {self.name!r} has ambiguous dates: {place} could be {ways[whole[0]]} or "
+                        f"{ways[other]}. Say which with date_format (--date-format), such as %d/%m/%Y or "
                         "%y-%m-%d"
                     )
                 if self.spelling.usual_mark is None or self.spelling.usual_mark not in word:
@@ -214,7 +218,7 @@ class Parser:
                         f"Column {self.name!r} has ambiguous numbers: {place} could be {one:g} or "
                         f"{another:g}. Give the decimal mark as decimal (--decimal), '.' or ','"
                     )
-                whole = [best.index(self.spelling.usual_mark)]
+                whole = [ways.index(self.spelling.usual_mark)]
         return f"(SELECT v{whole[0]} FROM {table} WHERE cell = {self.cell})"
 
     def _unreadable(self, kind: str, row: int, word: str) -> ValueError:
