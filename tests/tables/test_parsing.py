@@ -117,14 +117,17 @@ def test_numbers_as_people_write_them(cells, values, carried):
     np.testing.assert_array_equal(read(carried(*cells), "any").values, values)
 
 
-@pytest.mark.parametrize("cells", [("$5", "$6", "€5"), ("1", "2", "1_0"), ("0",) * 30 + ("?!",)])
+@pytest.mark.parametrize(
+    "cells", [("$5", "$6", "€5"), ("1", "2", "1_0"), ("1,5", "2.5"), ("0",) * 30 + ("?!",)]
+)
 def test_a_stray_word_among_numbers_is_refused(cells, carried):
     with pytest.raises(ValueError, match="should hold numbers"):
         read(carried(*cells), "any")
 
 
 @pytest.mark.parametrize(
-    "cells", [("1.2.3", "2.0.1"), ("2-1", "0-0"), ("A1", "B2"), ("may", "march"), ("F",)]
+    "cells",
+    [("1.2.3", "2.0.1"), ("2-1", "0-0"), ("A1", "B2"), ("may", "march"), ("F",), ("1234-5", "10-1234")],
 )
 def test_labels_stay_labels(cells, carried):
     assert read(carried(*cells), "any").plain().tolist() == list(cells)
@@ -133,6 +136,12 @@ def test_labels_stay_labels(cells, carried):
 def test_a_number_with_the_other_decimal_mark_is_refused(carried):
     with pytest.raises(ValueError, match=r"row 1 has '0\.5'.*--decimal"):
         read(carried("0.5", "0.25"), "any", decimal=",")
+
+
+def test_a_number_typed_as_text_in_a_workbook_can_be_ambiguous(tmp_path):
+    pd.DataFrame({"x": ["1.274", "2.125"]}).to_excel(tmp_path / "a.xlsx", index=False)
+    with pytest.raises(ValueError, match="ambiguous numbers"):
+        read(tmp_path / "a.xlsx", "any")
 
 
 def test_a_missing_date_can_be_named(carried):

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 from tdkit.core import arrays
+from tdkit.tables import files
 from tdkit.tables.opening import open_table
 from tdkit.tables.spelling import Spelling
 
@@ -36,6 +37,22 @@ def test_a_stray_quote_is_refused_by_its_line(cells, end, tmp_path):
 def test_quotes_that_are_right_lose_nothing(tmp_path):
     cells = {3: '"Hello,\nsee you, bye"', 5: '5" nail', 7: '"say ""hi"""', 9: '"\n\n"'}
     assert read(notes(tmp_path / "a.csv", cells)) == list(range(1, 1001))
+
+
+@pytest.mark.parametrize(
+    ("rows", "line"),
+    [("1,2,3\n1,3", 3), ("1,2,3\n4,5\n6,7,8\n", 3), ("1,2,\n4,5\n6,7\n", 3)],
+    ids=["cut off", "a lost cell", "beside written blanks"],
+)
+def test_a_short_row_is_refused(rows, line, tmp_path):
+    (tmp_path / "a.csv").write_text("id,x,y\n" + rows)
+    with pytest.raises(ValueError, match=f"Line {line} has 2 cells, but the table has 3"):
+        read(tmp_path / "a.csv")
+
+
+def test_a_file_may_leave_out_its_empty_last_cells(tmp_path):
+    (tmp_path / "a.csv").write_text("id,x,y\n1,1\n1,2,1\n  \n2,3\n")
+    assert read(tmp_path / "a.csv") == [1, 2, 3]
 
 
 def test_a_sparse_first_row_without_a_header_is_no_title(tmp_path):
@@ -89,8 +106,23 @@ def test_spelled_values_keep_the_order_of_a_long_file(tmp_path):
     assert read(tmp_path / "a.parquet") == values.tolist()
 
 
+def test_duckdb_gets_more_memory_until_the_limit(tmp_path, monkeypatch):
+    pd.DataFrame({"x": np.random.default_rng(0).random(100_000)}).to_parquet(tmp_path / "a.parquet")
+    monkeypatch.setattr(files, "LEAST_MEMORY", 100_000)
+
+    def sort():
+        with open_table(tmp_path / "a.parquet", Spelling(), []) as file:
+            file.limit_memory(0)
+            return file.run("CREATE TABLE sorted AS FROM rows ORDER BY c0").fetchall()
+
+    assert sort() == [(100_000,)]
+    monkeypatch.setattr(arrays, "MEMORY", 10**6)
+    with pytest.raises(ValueError, match="Out of Memory"):
+        sort()
+
+
 @pytest.mark.parametrize(
-    ("group", "files"),
+    ("group", "limits"),
     [
         ("0::/", {"memory.max": "1000000"}),
         ("0::/jobs/7", {"jobs/7/memory.max": "max", "jobs/memory.max": "1000000"}),
@@ -98,9 +130,9 @@ def test_spelled_values_keep_the_order_of_a_long_file(tmp_path):
     ],
 )
 @pytest.mark.skipif(not hasattr(os, "sysconf"), reason="control groups are Linux's")
-def test_memory_follows_a_containers_limit(group, files, tmp_path):
+def test_memory_follows_a_containers_limit(group, limits, tmp_path):
     assert arrays.usable_memory(tmp_path) > 10**8
-    for name, text in {"../../../proc/self/cgroup": group, **files}.items():
+    for name, text in {"../../../proc/self/cgroup": group, **limits}.items():
         path = (tmp_path / "sys/fs/cgroup" / name).resolve()
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(text + "\n")

@@ -94,54 +94,10 @@ def copy_sheet(path: Path, out: Path, spelling: Spelling, expected: Iterable[str
         csv.writer(copy, lineterminator="\n").writerows(
             map(spelling.written, row) for row in sheets[best][start:]
         )
-    return TextLayout(names, ",", ".")
-
-
-def check_quotes(copy: Path, layout: TextLayout, read: int) -> None:
-    """Refuse a file in which a stray quote has swallowed rows. `read` is how many rows DuckDB found."""
-    lines, quoted, tail = 0, False, b""
-    with copy.open("rb") as file:
-        while block := file.read(2**20):
-            lines += block.count(b"\n")
-            quoted = quoted or b'"' in block
-            tail = block
-    open_at_the_end = tail.rstrip().rpartition(b"\n")[2].count(b'"') % 2
-    if not quoted or (lines == read and not open_at_the_end):
-        return
-
-    def stray(line: int) -> ValueError:
-        return ValueError(
-            f'Line {layout.first_line + line} has a quote (") that is not closed in its cell, so the rows '
-            "after it would be lost. Close it or remove it"
-        )
-
-    rows, line = 0, 0
-    previous: list[str] = []
-    with copy.open(encoding="utf-8") as file:
-        reader = csv.reader(file, delimiter=layout.delimiter, skipinitialspace=True, strict=True)
-        try:
-            for cells in reader:
-                if reader.line_num > line + 1 and _are_rows(cells, previous, layout):
-                    raise stray(line)
-                rows, line = rows + bool(cells), reader.line_num
-                previous = cells or previous
-        except csv.Error:
-            raise stray(line) from None
-    if read < rows:
-        raise ValueError(f"Only {read:,} of the file's {rows:,} rows could be read. Check its quotes")
-
-
-def _are_rows(cells: list[str], previous: list[str], layout: TextLayout) -> bool:
-    """Whether a row that spans lines is really several rows between two stray quotes, and not prose.
-
-    It is if each line has as many cells as a row, and over half the figures of the `previous` row.
-    """
-    lines = [line.split(layout.delimiter) for line in layout.delimiter.join(cells).split("\n") if line]
-    figures = sum(bool(re.search(r"\d", cell)) for cell in previous)
-    return len(lines) > 1 and all(
-        len(line) >= len(layout.names) and sum(bool(re.search(r"\d|^$", cell)) for cell in line) > figures / 2
-        for line in lines
-    )
+    # A number that was typed as text may have points between its thousands.
+    texts = (cell for row in sheets[best][start : start + HEAD] for cell in row if isinstance(cell, str))
+    doubtful = any(re.fullmatch(r"\W*[1-9]\d{0,2}(\.\d{3})+\W*", text) for text in texts)
+    return TextLayout(names, ",", None if doubtful else ".")
 
 
 def _split(lines: list[str], delimiter: str) -> list[tuple[list[str], int]]:

@@ -18,7 +18,7 @@ import numpy as np
 import pyarrow as pa
 
 from tdkit.core import arrays
-from tdkit.tables import delimited, parquet, parsing
+from tdkit.tables import delimited, parquet, parsing, row_checks
 from tdkit.tables.conversion import typed
 from tdkit.tables.frames import Columns, OpenTable, row_name
 from tdkit.tables.notation import literal
@@ -30,8 +30,8 @@ NUMERIC = ("TINYINT", "SMALLINT", "INTEGER", "BIGINT", "HUGEINT", "FLOAT", "DOUB
 
 LARGE = 2**27  # bytes of a file that DuckDB should not hold whole
 THREADS = 2  # for such a file, since each needs memory of its own
-LEAST_MEMORY = 200 * 10**6  # bytes, to sort in
-COLUMN_MEMORY = 4 * 10**6  # each column is buffered apart
+LEAST_MEMORY = 270 * 10**6  # bytes, to sort in
+COLUMN_MEMORY = 2 * 10**6  # each column is buffered apart
 
 
 @contextmanager
@@ -80,7 +80,7 @@ class File(OpenTable):
         self.database, self.folder, self._worker = database, folder, worker
         self.untyped = False  # whether the format has only text, as CSV does
         self._categorical: set[str] = set()
-        self._row_group = 0
+        self._memory = self._most_memory = arrays.MEMORY // 2
         suffix = Path(path.name.lower().removesuffix(".gz")).suffix
         if suffix in parquet.SUFFIXES or path.is_dir():
             names = self._open_parquet(path)
@@ -96,18 +96,31 @@ class File(OpenTable):
         self.rows: int = database.execute("SELECT count(*) FROM rows").fetchall()[0][0]
 
     def limit_memory(self, columns: int) -> None:
-        """Give DuckDB what it needs to scan and sort so many columns of this file. Past that it uses disk."""
-        needed = LEAST_MEMORY + COLUMN_MEMORY * columns + THREADS * self._row_group
-        self.database.execute(
-            f"SET threads = {THREADS}; SET memory_limit = '{min(needed, arrays.MEMORY // 2)}B'"
-        )
+        """Give DuckDB what it usually needs to scan and sort so many columns. Past that it works on disk."""
+        # Prefetching would hold a whole row group, which is a million rows as pandas writes it.
+        self.database.execute(f"SET threads = {THREADS}; SET disable_parquet_prefetching = true")
+        self._allow(LEAST_MEMORY + COLUMN_MEMORY * columns)
+
+    def _allow(self, memory: int) -> None:
+        self._memory = min(memory, self._most_memory)
+        self.database.execute(f"SET memory_limit = '{self._memory}B'")
 
     def run(self, statement: str) -> Any:
-        """Run a long statement. DuckDB can take seconds to stop, so Ctrl-C does not wait for it."""
-        work = self._worker.submit(self.database.execute, statement)
-        while not work.done():  # once Polars is imported, Ctrl-C no longer breaks an endless wait
-            wait([work], 0.05)
-        return work.result()
+        """Run a long statement. DuckDB can take seconds to stop, so Ctrl-C does not wait for it.
+
+        What it needs depends on the sizes of a file's pages and cells, which the file does not state. So
+        when its memory runs out it gets more, up to half of what the process may use.
+        """
+        while True:
+            work = self._worker.submit(self.database.execute, statement)
+            while not work.done():  # once Polars is imported, Ctrl-C no longer breaks an endless wait
+                wait([work], 0.05)
+            if (
+                not isinstance(work.exception(), duckdb.OutOfMemoryException)
+                or self._memory == self._most_memory
+            ):
+                return work.result()
+            self._allow(2 * self._memory)
 
     def described(self, source: str) -> dict[str, str]:
         """The names and SQL types of a table's or a subquery's columns."""
@@ -115,7 +128,7 @@ class File(OpenTable):
 
     def _open_parquet(self, path: Path) -> list[str]:
         files = parquet.scan(path)
-        self._categorical, self._row_group = files.categorical, files.row_group
+        self._categorical = files.categorical
         names = list(self.described(f"({files.query})"))
         self.database.execute(
             f"CREATE VIEW rows AS SELECT {_renamed(names)}, row_number() OVER () - 1 AS rowid "
@@ -127,6 +140,8 @@ class File(OpenTable):
         copy = self.folder / "rows"
         with delimited.open_text(path, spelling.encoding) as source, copy.open("w", encoding="utf-8") as out:
             shutil.copyfileobj(source, out)
+        if not copy.stat().st_size:
+            raise ValueError("The file is empty")
         types = self.described(f"read_json({literal(copy)}, sample_size = -1, map_inference_threshold = -1)")
         for name, kind in types.items():
             if kind.endswith((")", "]")):  # a record or a list
@@ -143,13 +158,24 @@ class File(OpenTable):
         self.untyped = True
         cells = {f"c{i}": name for i, name in enumerate(layout.names)}
         columns = ", ".join(f"'{cell}': 'VARCHAR'" for cell in cells)
-        source = f"""read_csv(
-            {literal(self.folder / "rows")}, columns = {{{columns}}}, delim = {literal(layout.delimiter)},
-            quote = '"', escape = '"', header = false, auto_detect = false, null_padding = true,
-            parallel = false, buffer_size = 8388608
-        )"""
-        read = self._load(f"FROM {source}", len(cells))
-        delimited.check_quotes(self.folder / "rows", layout, read)
+        copy = self.folder / "rows"
+        options = f"""
+            {literal(copy)}, columns = {{{columns}}}, delim = {literal(layout.delimiter)}, quote = '"',
+            escape = '"', header = false, auto_detect = false, buffer_size = 8388608"""
+        try:
+            read = self._load(f"FROM read_csv({options})", len(cells))
+        except (duckdb.InvalidInputException, duckdb.NotImplementedException):  # rows of other widths, say
+            read = None
+        if read is None or not row_checks.is_a_row_a_line(copy, read):
+            expected = row_checks.checked_rows(copy, layout)
+            if read != expected:
+                read = self._load(
+                    f"FROM read_csv({options}, null_padding = true, parallel = false)", len(cells)
+                )
+            if read < expected:
+                raise ValueError(
+                    f"Only {read:,} of the file's {expected:,} rows could be read. Check its quotes"
+                )
         blank = " AND ".join(f"coalesce(trim({cell}), '') = ''" for cell in cells)
         header = " AND ".join(f"{cell} = {literal(name)}" for cell, name in cells.items() if name)
         self.run(f"DELETE FROM rows WHERE ({blank}) OR ({header})")
@@ -157,7 +183,7 @@ class File(OpenTable):
     def _load(self, query: str, columns: int) -> int:
         if (self.folder / "rows").stat().st_size > LARGE:
             self.limit_memory(columns)
-        return int(self.run(f"CREATE TABLE rows AS {query}").fetchall()[0][0])
+        return int(self.run(f"CREATE OR REPLACE TABLE rows AS {query}").fetchall()[0][0])
 
     def _row_name(self, rowid: int) -> str:
         return row_name(
@@ -168,8 +194,10 @@ class File(OpenTable):
         """SQL for a column, with its numbers and times parsed. It may disturb the order of the rows."""
         i = self.find(name)
         cell, kind = f"c{i}", self.types[i]
+        if kind == "BLOB":  # text, from a writer that does not mark it as such
+            return f"decode({cell})"
         if want in ("id", "text", "flag", "vector"):
-            return f"{cell}::VARCHAR" if kind.startswith(("DECIMAL", "HUGEINT", "UUID", "BLOB")) else cell
+            return f"{cell}::VARCHAR" if kind.startswith(("DECIMAL", "HUGEINT", "UUID")) else cell
         if want == "any" and self.names[i] in self._categorical:
             return cell
         parser = parsing.Parser(self.database, cell, name, want, self.spelling, self._row_name)

@@ -32,7 +32,7 @@ def as_label(value: Any) -> str:
 
 def _loose(label: str) -> str:
     """What is left of a label after any trip through a spreadsheet or a parser."""
-    word = _MIDNIGHT.sub("", label.casefold())
+    word = _MIDNIGHT.sub("", unicodedata.normalize("NFKC", label).casefold())
     if _DECIMAL.fullmatch(word):
         return "{}/{}".format(*Decimal(word.replace(",", ".")).as_integer_ratio()).removesuffix("/1")
     return _SYNONYMS.get(word, word)

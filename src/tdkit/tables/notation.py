@@ -9,6 +9,7 @@ from datetime import datetime
 
 CURRENCY = "[$€£¥₹]"
 _MONTH_NAMES = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
+_MONTH_ENDINGS = "uary|ruary|ch|il|e|y|ust|tember|t|ober|ember"
 _DAY_NAMES = "mon|tue|wed|thu|fri|sat|sun"
 PROMISING = rf"(?i)\W*\d.*|(q|{_MONTH_NAMES}|{_DAY_NAMES}).*\d.*"  # every number and time here is like this
 
@@ -19,7 +20,7 @@ _NUMBER = {
 }
 
 _ISO = r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d(:\d\d(\.\d+)?)?)?"
-_DURATION = r"-?\d+ days?|(-?\d+ days?,? \+?)?\d+:\d\d(:\d\d(\.\d+)?)?"
+_DURATION = r"-?\d+ days?|(-?\d+ days?,? \+?)?\d+:\d\d:\d\d(\.\d+)?|([01]?\d|2[0-3]):\d\d"
 _CLOCK = r"\d\d?:\d\d.*"
 _CLOCKS = [
     clock + zone
@@ -50,6 +51,7 @@ MONTHS = _YEAR + _MONTH
 DOUBTFUL = {
     _YEAR + r"(0[1-9]|[1-4]\d|5[0-3])": ("date_format (--date-format) %G%V, for ISO weeks", 100),
     _YEAR + r"([0-2]\d\d|3[0-5]\d|36[0-6])": ("date_format (--date-format) %Y%j", 1000),
+    _YEAR + r"\.(0[1-9]|1[0-2]?)": ("its months as 2024-01", 1),
     _YEAR + "[1-4]": ("its quarters as 2024Q1", 10),
     r"\d\d" + _MONTH + _DAY: ("date_format (--date-format), such as %y%m%d", 100),
     r"[0-3]?\d" + _DAY + _YEAR: ("date_format (--date-format), such as %d%m%Y", 1),
@@ -126,10 +128,12 @@ def time(word: str, order: str) -> str:
     written = _replaced(word, f"[T, ]+{_CLOCK}$")
     day = _replaced(f"lower({written})", f"^({_DAY_NAMES})[a-z]*[., ]+")
     day = _replaced(day, r"(\d)(st|nd|rd|th)\b", r"\1")
-    day = _replaced(day, f"({_MONTH_NAMES})[a-z]*", r" \1 ")
+    day = _replaced(day, f"({_MONTH_NAMES})({_MONTH_ENDINGS})?", r" \1 ")
     day = f"upper(trim({_replaced(day, '[-/., ]+', ' ')}))"
-    # Without a year of four digits or three parts, it is as likely a version or a score as a day.
-    midnight = _if_matches(day, r".*\d{4}.*|\w+ \w+ \d\d", _strptime(day, ORDERS[order] + _CERTAIN))
+    # Without a likely year or three parts, it may as well be a version, a score or a part number.
+    midnight = _if_matches(
+        day, r".*(19|20)\d\d.*|\w+ \w+ \d\d(\d\d)?|\d{4} \w+ \d+", _strptime(day, ORDERS[order] + _CERTAIN)
+    )
     if order == "month/day/year":
         midnight = f"CASE WHEN NOT regexp_matches({word}, '^\\d+\\.') THEN {midnight} END"  # dots: day first
     clock = f"coalesce(nullif(regexp_extract({word}, {literal(_CLOCK)}), ''), '0:00')"

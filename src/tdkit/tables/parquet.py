@@ -17,18 +17,12 @@ _MICROSECONDS = {"s": 1e6, "ms": 1e3, "us": 1.0, "ns": 1e-3}
 class ParquetFiles(NamedTuple):
     query: str
     categorical: set[str]  # the columns that were saved as categories
-    row_group: int  # bytes of the largest row group, unpacked
 
 
 def scan(path: Path) -> ParquetFiles:
     """The files' columns are joined by name, each in the widest type that any file gives it."""
     paths = _parts(path.resolve()) if path.is_dir() else [path.resolve()]
-    schemas, row_group = [], 0
-    for part in paths:
-        with pq.ParquetFile(part) as file:
-            schemas.append(file.schema_arrow)
-            for i in range(file.num_row_groups):
-                row_group = max(row_group, file.metadata.row_group(i).total_byte_size)
+    schemas = [pq.read_schema(part) for part in paths]
     fields = {(field.name, field.type) for schema in schemas for field in schema}
     mixed = {name for name, kind in fields if kind != pa.float32()}
 
@@ -42,7 +36,7 @@ def scan(path: Path) -> ParquetFiles:
             )"""
         )
     categorical = {name for name, kind in fields if pa.types.is_dictionary(kind)}
-    return ParquetFiles(" UNION ALL BY NAME ".join(queries), categorical, row_group)
+    return ParquetFiles(" UNION ALL BY NAME ".join(queries), categorical)
 
 
 def _parts(folder: Path) -> list[Path]:

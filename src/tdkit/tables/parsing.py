@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
+import duckdb
 import numpy as np
 import pyarrow as pa
 
@@ -27,8 +28,6 @@ _WITH_UNIT = re.compile(r"[-+\d.,]*\d( ?°[CF]?| [^\W\d][^\s\d]*)")
 
 def connect(**settings: Any) -> Any:
     """A new DuckDB database in memory, which prints nothing, downloads nothing and works in UTC."""
-    import duckdb
-
     database = duckdb.connect(config={"autoinstall_known_extensions": False, **settings})
     database.execute("SET GLOBAL TimeZone = 'UTC'; SET enable_progress_bar = false")
     return database
@@ -51,7 +50,10 @@ def parsed(
         table = pa.table({"c0": values, "uses": uses, "rowid": np.arange(len(values))})
         database.register("rows", table)
         parser = Parser(database, "c0", name, want, spelling, where, uses="uses")
-        value = parser.of_text() if pa.types.is_string(table["c0"].type) else parser.of_numbers("c0")
+        try:
+            value = parser.of_text() if pa.types.is_string(table["c0"].type) else parser.of_numbers("c0")
+        except duckdb.InvalidInputException as error:  # such as an unknown code in date_format
+            raise ValueError(f"Cannot read column {name!r}: {error}") from None
         if value is None:
             return None
         return database.execute(f"SELECT {value} AS value FROM rows ORDER BY rowid").df()["value"]
@@ -91,6 +93,8 @@ class Parser:
         if low is None or not may_be_times(low, high, self.spelling):
             return value
         words = self._collect(f"coalesce({notation.digits(value)}, ({value})::VARCHAR)")
+        if not words:
+            return value
         formats = [form for pattern, form in notation.COMPACT.items() if _share(pattern, words) > MOST_WORDS]
         if self.spelling.date_format:
             formats.insert(0, self.spelling.date_format)
@@ -102,8 +106,8 @@ class Parser:
             for pattern, (fix, block) in notation.DOUBTFUL.items():
                 if _share(pattern, words) > MOST_ROWS and low // block != high // block:
                     raise ValueError(
-                        f"Column {self.name!r} runs from {low:.0f} to {high:.0f}, which may be dates or "
-                        f"plain numbers. If dates, give {fix}. If numbers, subtract {low:.0f} from them"
+                        f"Column {self.name!r} runs from {low:.15g} to {high:.15g}, which may be dates or "
+                        f"plain numbers. If dates, give {fix}. If numbers, subtract {low:.15g} from them"
                     )
         return value
 
@@ -179,13 +183,13 @@ class Parser:
         return [word for (word,) in self.database.execute("SELECT word FROM sample").fetchall()]
 
     def _leading(self, readings: dict[str, str], weight: str = "1") -> tuple[float, dict[str, str]]:
-        """The largest share of the sample that any of the readings reads, and those that read it."""
-        sums = (
-            f"sum({weight} * ({value} IS NOT NULL)::INTEGER) / sum({weight})" for value in readings.values()
-        )
-        shares = dict(zip(readings, self._first(f"SELECT {', '.join(sums)} FROM sample"), strict=True))
-        best = max(shares.values())
-        return best, {way: value for way, value in readings.items() if shares[way] == best}
+        """The share of the sample that some reading reads, and the readings that read the most."""
+        flags = ", ".join(f"{value} IS NOT NULL" for value in readings.values())
+        rows = np.array(self.database.execute(f"SELECT {weight}, {flags} FROM sample").fetchall(), float)
+        weights, read = rows[:, 0] / rows[:, 0].sum(), rows[:, 1:]
+        shares = dict(zip(readings, read.sum(axis=0), strict=True))
+        leading = {way: value for way, value in readings.items() if shares[way] == max(shares.values())}
+        return 1 - weights[~read.any(axis=1)].sum(), leading
 
     def _settled(self, kind: str, readings: dict[str, str]) -> str:
         """The one way to read every word, as a look-up, so that each distinct word is parsed once."""

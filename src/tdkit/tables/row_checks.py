@@ -1,0 +1,69 @@
+"""Makes sure that every row of a delimited file is read, and into the right columns.
+
+DuckDB drops the rest of a file after an open quote, and pads any short row. A file with one full row on each
+line has neither fault. Any other is gone through line by line here, which is slower.
+"""
+
+import csv
+import re
+from pathlib import Path
+
+from tdkit.tables.delimited import TextLayout
+
+
+def is_a_row_a_line(path: Path, rows: int) -> bool:
+    """Whether the `rows` that DuckDB found in a file are sure to be all of its lines."""
+    lines, quoted = 0, False
+    with path.open("rb") as file:
+        while block := file.read(2**20):
+            lines += block.count(b"\n")
+            quoted = quoted or b'"' in block
+    return lines == rows or not quoted  # without quotes, only empty lines are skipped
+
+
+def checked_rows(path: Path, layout: TextLayout) -> int:
+    """How many rows a file has. It is refused if a stray quote swallows some, or if one has lost cells."""
+    width = max(i for i, name in enumerate(layout.names) if name or not i) + 1
+    rows, line, writes_blanks = 0, 0, False
+    previous: list[str] = []
+    short: list[tuple[int, int]] = []
+    with path.open(encoding="utf-8") as file:
+        reader = csv.reader(file, delimiter=layout.delimiter, skipinitialspace=True, strict=True)
+        try:
+            for cells in reader:
+                if reader.line_num > line + 1 and _are_rows(cells, previous, layout):
+                    raise csv.Error
+                if any(cells):
+                    previous = cells
+                    writes_blanks = writes_blanks or not cells[-1]
+                    if len(cells) < width and len(short) < 2:
+                        short.append((layout.first_line + line, len(cells)))
+                rows += bool(cells)
+                line = reader.line_num
+        except csv.Error:
+            raise ValueError(
+                f'Line {layout.first_line + line} has a quote (") that is not closed at the end of its cell, '
+                "so rows would be lost. Close it or remove it"
+            ) from None
+    # Some programs leave out the empty cells at the end of a row. They do so throughout the file.
+    if short and (writes_blanks or len(short) == 1):
+        raise ValueError(
+            f"Line {short[0][0]} has {short[0][1]} cells, but the table has {width} columns. If the file is "
+            "not cut off there, fill that row out with empty cells, or remove it"
+        )
+    return rows
+
+
+def _are_rows(cells: list[str], previous: list[str], layout: TextLayout) -> bool:
+    """Whether a row that spans lines is really several rows between two stray quotes, and not prose.
+
+    It is if each line has as many cells as a row, and over half as many figures as the `previous` row.
+    """
+    lines = [line.split(layout.delimiter) for line in layout.delimiter.join(cells).split("\n") if line]
+    figures = sum(bool(re.search(r"\d", cell)) for cell in previous)
+
+    def is_row(line: list[str]) -> bool:
+        figures_or_blanks = sum(bool(re.search(r"\d|^$", cell)) for cell in line)
+        return len(line) >= len(layout.names) and figures_or_blanks > figures / 2
+
+    return len(lines) > 1 and all(map(is_row, lines))
