@@ -62,6 +62,18 @@ class View(Part):
             self.fill(observations[rows], table[rows])
         return table
 
+    @kernel
+    def choose(self, observations: Array, masks: Bools, actions: Ints) -> None:
+        for row in range(len(actions)):
+            actions[row] = greedy(self.values(observations[row]), masks[row], 0.0)
+
+    def best_actions(self, observations: Array, masks: Bools) -> Ints:
+        """The first of the best allowed actions, for each row. Python only."""
+        actions = np.empty(len(observations), np.int64)
+        for rows in spans(len(actions)):
+            self.choose(observations[rows], masks[rows], actions[rows])
+        return actions
+
 
 class NoTruth(Part):
     def error(self) -> float:

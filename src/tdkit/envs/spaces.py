@@ -115,6 +115,22 @@ def _unflatten(space: Any, numbers: list[Any]) -> Any:
     return np.array(taken, space.dtype).reshape(space.shape)
 
 
+def array_form(space: Any) -> tuple[np.dtype[Any], tuple[int, ...]]:
+    """The type and shape of an element as one array. A Tuple's or a Dict's numbers are laid end to end."""
+    children = _children(space)
+    if children is None:
+        return np.dtype(space.dtype), tuple(space.shape)
+    dtypes, shapes = zip(*map(array_form, children.values()), strict=True)
+    return np.result_type(*dtypes), (sum(map(math.prod, shapes)),)
+
+
+def unflatten_many(space: Any, table: Array) -> Any:
+    """From `[rows, coordinates]` to an array of elements, or a list of them for a Tuple or a Dict."""
+    if _children(space) is None:
+        return table.astype(space.dtype).reshape(-1, *space.shape)
+    return [_unflatten(space, numbers) for numbers in table.tolist()]
+
+
 class Finite:
     """A space of whole numbers, with its elements numbered from 0 in row-major order."""
 
@@ -180,6 +196,13 @@ class Finite:
             row, offset = divmod(row, length)
             numbers.insert(0, start + offset)
         return _unflatten(self.space, numbers)
+
+    def decode_many(self, rows: Ints) -> Any:
+        """The elements that have these rows, as `unflatten_many` gives them."""
+        if self.plain:
+            return rows
+        starts, lengths = zip(*self._axes, strict=True)
+        return unflatten_many(self.space, np.column_stack(np.unravel_index(rows, lengths)) + starts)
 
 
 def _bounds(space: Any) -> Floats:

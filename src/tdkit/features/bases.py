@@ -13,6 +13,9 @@ from tdkit.envs.problem import Problem
 from tdkit.features.base import Encoding, Features
 from tdkit.features.encoders import Dense
 
+NEGLIGIBLE_EXPONENT = -40.0
+"""A bump this far away counts as 0: it is below rounding, and exp is slow."""
+
 
 class Scaled(Dense):
     """Base of the encoders that read each coordinate as a share of its range."""
@@ -101,7 +104,7 @@ class Bumps(Scaled):
             for i in range(len(x)):
                 x[i] -= self.sharpness * (s - centers[i]) * (s - centers[i])
         for i in range(len(x)):
-            x[i] = math.exp(x[i]) if x[i] > -40.0 else 0.0  # far bumps are below rounding, and exp is slow
+            x[i] = math.exp(x[i]) if x[i] > NEGLIGIBLE_EXPONENT else 0.0
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from tdkit.features.base import Encoding, Features, per_axis
 from tdkit.features.encoders import Encoder
 
 _GOLDEN = 0x9E3779B97F4A7C15
-_MIXER = np.uint64(_GOLDEN)
+MIXER = np.uint64(_GOLDEN)
 
 
 class TileCoder(Encoder):
@@ -43,7 +43,7 @@ class TileCoder(Encoder):
         if self.hashed:
             for tiling in range(len(row)):
                 key = np.uint64(row[tiling])
-                key = (key ^ (key >> np.uint64(32))) * _MIXER
+                key = (key ^ (key >> np.uint64(32))) * MIXER
                 row[tiling] = ((key >> np.uint64(32)) * np.uint64(self.size)) >> np.uint64(32)
 
     def encode(self, observation: Floats, row: Array) -> Any:

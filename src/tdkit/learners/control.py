@@ -16,9 +16,12 @@ from tdkit.experience.given_policies import TABLE_LIMIT, LearnedPolicy, PolicySn
 from tdkit.experience.history import History
 from tdkit.experience.log import Log
 from tdkit.experience.transitions import Transitions
+from tdkit.export.policy import PolicyGraph
+from tdkit.export.values import values_of
 from tdkit.learners.kit import Kit
 from tdkit.learners.learner import Learner
 from tdkit.learners.prediction import Player
+from tdkit.learners.shipping import masks_at
 
 
 class Acting(Learner):
@@ -59,6 +62,16 @@ class Acting(Learner):
     def play(self, problem: Problem, episodes: int, seed: int, explore: bool, progress: bool) -> History:
         player = Player(problem, policy=self._snapshot(explore), seed=seed)
         return player.learn(episodes=episodes, progress=progress)
+
+    def _act_on_batch(self, observations: Any, masks: Any) -> Any:
+        assert self.problem.actions is not None
+        read = self._kit.reader.encode_many(observations)
+        allowed = masks_at(self.problem, read, masks, [self._kit.actions], required=self.mask_actions)
+        return self.problem.actions.decode_many(self._readout.view.best_actions(read, allowed))
+
+    def _add_policy(self, graph: PolicyGraph) -> None:
+        x = graph.observe(self._kit.reader, self._kit.encoder)
+        graph.choose(values_of(self._learned_weights(), x))
 
     def _snapshot(self, explore: bool) -> PolicySnapshot:
         return PolicySnapshot(

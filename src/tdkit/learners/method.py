@@ -13,7 +13,7 @@ from tdkit.envs import wrapper_state
 from tdkit.envs.problem import Problem
 from tdkit.envs.spaces import to_plain
 from tdkit.experience.history import History
-from tdkit.learners.saving import Saveable
+from tdkit.learners.shipping import Shippable
 
 Advance: TypeAlias = Callable[[int | None, int | None, Progress], History]
 Callback: TypeAlias = Callable[[Any, History], Any]
@@ -22,7 +22,7 @@ _EVERY = 10_000
 """The steps between checks, for a callback or a log with no `every`. A short run gets ten checks."""
 
 
-class Method(Saveable):
+class Method(Shippable):
     """Base of all that learns from an environment."""
 
     controls: ClassVar[bool] = True
@@ -82,10 +82,6 @@ class Method(Saveable):
     def usual_steps(self) -> int:
         """Roughly how many steps it needs for a small problem, which sets the pace of `learn()`."""
         return 100_000
-
-    def act(self, observation: Any, mask: Any = None) -> Any:
-        """The greedy action. Repeatable, and changes nothing."""
-        raise NotImplementedError
 
     def play(self, problem: Problem, episodes: int, seed: int, explore: bool, progress: bool) -> History:
         """What `td.evaluate` calls. The problem has a time limit."""

@@ -11,6 +11,7 @@ from tdkit.engine.policies import greedy
 from tdkit.engine.rules.base import Moment, Rule
 from tdkit.engine.step_sizes import StepSize
 from tdkit.engine.weights.base import Weights
+from tdkit.export.values import values_of
 from tdkit.learners.control import Control
 from tdkit.learners.kit import Kit
 from tdkit.learners.shared_options import WithReplay
@@ -37,6 +38,11 @@ class Pair(Weights):
     def write(self, weights: Any) -> None:
         self.first.write(weights)
         self.second.write(weights)
+
+
+@values_of.register(Pair)
+def _exported(pair: Pair, x: Any) -> Any:
+    return (values_of(pair.first, x) + values_of(pair.second, x)) * 0.5
 
 
 class Double(Rule):

@@ -15,7 +15,7 @@ from tdkit.features.encoders import Encoder, active
 from tdkit.features.given import Identity
 
 _MOST_STATES = 2**20
-_FURTHEST = 10.0  # standard deviations: a coordinate that has barely varied yet must not swamp the rest
+FURTHEST = 10.0  # standard deviations: a coordinate that has barely varied yet must not swamp the rest
 
 
 def encoding(features: Any, problem: Problem) -> Encoding:
@@ -97,7 +97,7 @@ class Standardised(Inputs):
                 # A coordinate that has never varied stays as it is: it may be a module's only bias.
                 if squares[i] > 0.0:
                     score = (x[i] - mean[i]) * math.sqrt(count / squares[i])
-                    inputs[i] = min(max(score, -_FURTHEST), _FURTHEST)
+                    inputs[i] = min(max(score, -FURTHEST), FURTHEST)
                 else:
                     inputs[i] = min(max(x[i], -1.0), 1.0)
 

@@ -14,7 +14,7 @@ from tdkit.core.files import replacing
 
 PACKAGE = Path(__file__).parents[2]
 IN_PACKAGE = PACKAGE / "__pycache__" / "kernels"
-UNREACHED = ("cli", "datasets", "reports", "tables")
+UNREACHED = ("cli", "datasets", "export", "reports", "tables")
 """Folders that no kernel uses, so that editing them recompiles nothing."""
 
 

@@ -23,7 +23,6 @@ from tdkit.neural.minibatch.network import BatchNetwork
 
 MOST_CATEGORIES = 1024
 """Beyond this many, one-hot inputs are each seen too seldom to learn from."""
-_FURTHEST = 10.0  # standard deviations: a coordinate that has barely varied yet must not swamp the rest
 _TABLE_ENTRIES = 2**22  # bounds the memory of a table of inputs
 
 
@@ -51,7 +50,11 @@ class RealInputs(streaming.Standardised, BatchInputs):
         for i in range(len(self.mean)):
             mean, factor, limit = 0.0, 1.0, math.inf
             if self.squares[i] > 0.0 and not self.binary[i]:
-                mean, factor, limit = self.mean[i], math.sqrt(self.count / self.squares[i]), _FURTHEST
+                mean, factor, limit = (
+                    self.mean[i],
+                    math.sqrt(self.count / self.squares[i]),
+                    streaming.FURTHEST,
+                )
             elif self.count > 0.0:
                 limit = 1.0  # a coordinate that has never varied stays: it may be a module's only bias
             for row in range(len(picks)):

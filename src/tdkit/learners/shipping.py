@@ -1,0 +1,79 @@
+"""Taking a learned policy out: its actions for a batch, and an ONNX file."""
+
+from dataclasses import field
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from tdkit.core import checks
+from tdkit.core.arrays import Array, Bools
+from tdkit.core.files import PathLike
+from tdkit.envs.masks import missing_mask, model_masks
+from tdkit.envs.problem import Problem
+from tdkit.export.policy import PolicyGraph
+from tdkit.learners.saving import Saveable
+
+
+class Shippable(Saveable):
+    """A method writes `act`. It may add `_act_on_batch` for speed, and `_add_policy` to be exported."""
+
+    if TYPE_CHECKING:
+        problem: Problem = field(init=False)
+
+    def act(self, observation: Any, mask: Any = None) -> Any:
+        """The greedy action. Repeatable, and changes nothing."""
+        raise NotImplementedError
+
+    def actions(self, observations: Any, masks: Any = None) -> Any:
+        """`act` for many observations, within `masks` of `[rows, actions]`.
+
+        It gives an array with a row for each or, if the actions are tuples or dicts, a list.
+        """
+        return self._act_on_batch(observations, masks)
+
+    def export(self, path: PathLike) -> None:
+        """Write the greedy policy as an ONNX file, which runs without tdkit. It needs the extra `onnx`.
+
+        The input "observation" is a batch of what `act` takes, and the output is "action". Features,
+        normalisation and the scaling of actions are inside. `mask_actions=True` adds an input "mask".
+        """
+        graph = PolicyGraph(self.problem, self._options["mask_actions"])
+        self._add_policy(graph)
+        from tdkit.export.onnx_file import write
+
+        write(graph, path, name=f"{type(self).__name__} on {self.problem.name}")
+
+    def _act_on_batch(self, observations: Any, masks: Any) -> Any:
+        each = self.problem.observations.elements(observations, "observations")
+        if masks is None:
+            masks = [None] * len(each)
+        elif len(masks) != len(each):
+            raise ValueError(f"masks must have a row for each of {len(each)} observations, not {len(masks)}")
+        actions = [self.act(observation, mask) for observation, mask in zip(each, masks, strict=True)]
+        space = self.problem.action_space
+        return actions if space is not None and space.shape is None else np.array(actions)
+
+    def _add_policy(self, graph: PolicyGraph) -> None:
+        """Write what `act` does into the graph."""
+        raise ValueError(
+            f"{type(self).__name__} has no learned policy to export. Use a control method, such as td.auto's."
+        )
+
+
+def masks_at(problem: Problem, read: Array, masks: Any, counts: list[int], *, required: bool) -> Bools:
+    """`mask_at`, for a batch that has been read. The result has no columns if every action is allowed.
+
+    `counts` are the choices in each of the action's dimensions, if those are chosen apart.
+    """
+    if masks is None and not problem.masked:
+        return np.ones((len(read), 0), bool)
+    if masks is None:
+        known = None if required else model_masks(problem)
+        if known is None or read.ndim != 1:  # only row numbers have one axis
+            raise missing_mask("masks=")
+        return np.asarray(known[read])
+    allowed = checks.shaped("masks", checks.flags("masks", masks), (len(read), sum(counts)))
+    for dimension in np.split(allowed, np.cumsum(counts)[:-1], axis=1):
+        if not (some := dimension.any(axis=1)).all():
+            raise ValueError(f"masks[{some.argmin()}] allows no action")
+    return np.ascontiguousarray(allowed)
