@@ -1,7 +1,9 @@
 import numpy as np
 import pytest
+from logs import drifting, predictor
 from sklearn import ensemble, neighbors, pipeline, preprocessing, svm, tree
 
+import tdkit as td
 from tdkit.regression import stored
 
 X = np.random.default_rng(0).normal(size=(100, 3))
@@ -54,3 +56,16 @@ def test_a_regressor_loads_unless_an_index_points_astray(name):
     damage(model)
     with pytest.raises(ValueError, match="malformed"):
         stored.loads(stored.dumps(model), [])
+
+
+def test_a_saved_predictor_with_a_damaged_tree_is_refused(tmp_path, monkeypatch):
+    def damaged(model, dumps=stored.dumps):
+        if hasattr(model, "tree_"):
+            set_node(model.tree_, "left_child", 10**9)
+        return dumps(model)
+
+    model = predictor(outcome="y", features=["a"], model=tree.DecisionTreeRegressor(), lam=1).fit(drifting(4))
+    monkeypatch.setattr(stored, "dumps", damaged)
+    model.save(tmp_path / "a.td")
+    with pytest.raises(ValueError, match=r"cannot be loaded.*malformed"):
+        td.load(tmp_path / "a.td")

@@ -106,6 +106,16 @@ def test_spelled_values_keep_the_order_of_a_long_file(tmp_path):
     assert read(tmp_path / "a.parquet") == values.tolist()
 
 
+def test_a_row_group_larger_than_duckdbs_memory_is_streamed(tmp_path, monkeypatch):
+    frame = pd.DataFrame(np.random.default_rng(0).random((100_000, 40))).add_prefix("x")
+    frame.to_parquet(tmp_path / "a.parquet", use_dictionary=False, data_page_size=2**16)
+    monkeypatch.setattr(arrays, "MEMORY", frame.memory_usage().sum())
+    with open_table(tmp_path / "a.parquet", Spelling(), []) as file:
+        file.limit_memory(40)
+        sums = file.run("SELECT sum(COLUMNS('^c')) FROM rows").fetchall()
+    np.testing.assert_allclose(sums[0], frame.sum())
+
+
 def test_duckdb_gets_more_memory_until_the_limit(tmp_path, monkeypatch):
     pd.DataFrame({"x": np.random.default_rng(0).random(100_000)}).to_parquet(tmp_path / "a.parquet")
     monkeypatch.setattr(files, "LEAST_MEMORY", 100_000)

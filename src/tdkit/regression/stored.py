@@ -57,6 +57,7 @@ def _check(part: Any, width: int, seen: set[tuple[int, int]]) -> None:
     width = getattr(part, "__dict__", {}).get("n_features_in_", width)
     if not _is_sound(part, width):
         raise ValueError(f"its regressor is malformed: an index of its {type(part).__name__} is out of range")
+    children: Iterable[Any]
     if isinstance(part, dict):
         children = part.values()
     elif isinstance(part, list | tuple | set):

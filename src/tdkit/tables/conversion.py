@@ -136,7 +136,7 @@ def _vectors(name: str, series: Any, spelling: Spelling, where: Where) -> Column
     cells = [_ITEM.findall(cell) if isinstance(cell, str) else np.ravel(cell) for cell in series.iloc[given]]
     width = len(cells[0]) if cells else 1
     if odd := [row for row, cell in zip(given, cells, strict=True) if len(cell) != width]:
-        raise ValueError(f"Column {name!r} has lists of {width} values, but not in {where(odd[0])}")
+        raise ValueError(f"Column {name!r} has lists of {width} values, but not in {where(int(odd[0]))}")
     items = pd.Series(np.concatenate(cells) if cells else [])
     numbers = typed(name, items, "number", Spelling(), lambda item: where(given[item // width]))
     values = np.full((len(series), width), np.nan)

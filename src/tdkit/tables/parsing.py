@@ -130,6 +130,7 @@ class Parser:
         return None
 
     def _spelled(self) -> tuple[str, str | None]:
+        """The column's kind and expression, from a look at its distinct words."""
         words = self._collect(rf"trim(regexp_replace({self.cell}, '[\s\p{{Z}}]+', ' ', 'g'))")
         if not words:
             return "number", "NULL::DOUBLE"
@@ -144,12 +145,11 @@ class Parser:
         kinds["time"] = ["date", "number"] if promising else ["number", "date"]
         best, kind, readings = -1.0, "", {}
         for candidate in kinds.get(self.want, ["number"]):
-            if best < 1:
-                share, leading = self._leading(
-                    self._numbers(words) if candidate == "number" else self._times()
-                )
-                if share > best:
-                    best, kind, readings = share, candidate, leading
+            share, leading = self._leading(self._numbers(words) if candidate == "number" else self._times())
+            if share > best:
+                best, kind, readings = share, candidate, leading
+            if best == 1:
+                break
         if self.want == "any" and best <= MOST_WORDS and self._leading(readings, "uses")[0] <= MOST_ROWS:
             return "text", None
         if kind == "number" and (mark := self.spelling.decimal):
