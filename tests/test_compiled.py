@@ -85,7 +85,13 @@ def batch_networks():
 def ppo():
     agent = td.PPO("Pendulum-v1", network=(3,), seed=0, rollout_steps=8, epochs=1)
     agent.learn(steps=20)
-    return agent.value([1.0, 0.0, 0.0])
+    return np.float32(agent.value([1.0, 0.0, 0.0]))
+
+
+def masked_ppo():
+    agent = td.PPO("Taxi-v4", network=(3,), seed=0, rollout_steps=24, epochs=1, mask_actions=True)
+    agent.learn(steps=50)
+    return agent.v.astype(np.float32)
 
 
 RUNS = [
@@ -109,6 +115,7 @@ RUNS = [
     partial(learned, td.MonteCarlo, "Blackjack-v1", update="episode", features=F.Tiles(2, 2, size=5)),
     partial(learned, td.TD, POLE, update="episode", features=F.Identity()),
     partial(learned, td.TD, CAR, alpha="swift", lam=0.5, features=F.RBF(2)),
+    partial(learned, td.TD, POLE, network=(3,)),
     partial(learned, td.TD, LAKE, alpha="swift", lam=0.5, features=F.Table(MATRIX > 0), initial_value=1.0),
     partial(learned, td.GradientTD, WALK, lam=0.5, features=F.Aggregate(2), truth=np.zeros(5)),
     lambda: learned(td.EmphaticTD, LAKE, policy=[1] * 16, behavior="uniform", initial_value=1.0),
@@ -124,20 +131,19 @@ RUNS = [
     nexting,
     batch_networks,
     ppo,
+    masked_ppo,
     lambda: td.solve(LAKE, method="value_iteration").v,
     lambda: td.sweep(td.TD, WALK, seeds=2, episodes=3, workers=1, seed=0).scores,
 ]
 
 ABSTRACT = """
-Activation Aligned BatchNetwork
+Activation Aligned BatchNetwork Distribution
 Automatic Bootstrapping Dense Encoder Exploring Network Physics Policy PolicySource Remembering Scaled
 StepSize Target Traced Twin Window Wrapper
 """
 LEFT_OUT = {
     "Replay": "a published figure's own rule, which that figure's test runs",
     "ModuleNetwork": "never compiled",
-    "BatchPerceptron": "tested against torch",
-    "Tanh": "tested against torch",
     "TorchNetwork": "never compiled",
 }
 

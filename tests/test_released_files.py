@@ -11,6 +11,7 @@ import torch
 from numpy.testing import assert_allclose
 
 import tdkit as td
+from tdkit.methods.ppo.acting import Chooser
 
 FIXTURES = Path(__file__).parent / "fixtures"
 LEARNERS, NETWORKS = FIXTURES / "learners", FIXTURES / "networks"
@@ -50,8 +51,25 @@ def test_a_learner_with_a_module_opens_and_carries_on(name):
     assert_allclose([agent.value(x) for x in observations(4)], released["later"], **FLOAT32)
 
 
+def draw_as_released(agent, continuous, monkeypatch):
+    """Give PPO the random numbers and the automatic step size that it had then."""
+    scale, shuffles = agent._model.scale, {}
+
+    def draw_noise(chooser, cell):
+        random, shape = np.random.default_rng([agent.seed, 1, scale.updates]), (cell + 1, len(chooser.noise))
+        chooser.noise[:] = (random.standard_normal(shape) if continuous else random.gumbel(size=shape))[cell]
+
+    def shuffle(cells, _, order):
+        random = shuffles.setdefault(scale.updates, np.random.default_rng([agent.seed, 2, scale.updates - 1]))
+        order[:] = random.permutation(cells)
+
+    monkeypatch.setattr(Chooser, "draw_noise", draw_noise)
+    monkeypatch.setattr("tdkit.methods.ppo.update.shuffle", shuffle)
+    monkeypatch.setattr("tdkit.methods.ppo.training.automatic_step_size", lambda n: 2e-3 / (1 + n / 20_000))
+
+
 @pytest.mark.parametrize("name", ["ppo-module.td", "ppo-discrete.td", "ppo-continuous.td"])
-def test_ppo_opens_and_carries_on(name):
+def test_ppo_opens_and_carries_on(name, monkeypatch):
     """The further steps include an update, which uses the saved rollout, streams and Adam's moments."""
     released, continuous = expected(NETWORKS)[name], name == "ppo-continuous.td"
     agent = td.load(NETWORKS / name, network=module(2) if name == "ppo-module.td" else None)
@@ -59,6 +77,7 @@ def test_ppo_opens_and_carries_on(name):
     assert agent.total_steps == 100
     assert_allclose(agent.values(inputs), released["saved"]["values"], **FLOAT32)
     assert_allclose([choice(x) for x in inputs], released["saved"]["choices"], **FLOAT32)
+    draw_as_released(agent, continuous, monkeypatch)
     agent.learn(steps=40)
     assert_allclose(agent.values(inputs), released["later"]["values"], **FLOAT32)
     assert_allclose([choice(x) for x in inputs], released["later"]["choices"], **FLOAT32)

@@ -11,39 +11,40 @@ import torch
 from gymnasium import spaces
 from gymnasium.vector import AutoresetMode
 from numpy.testing import assert_allclose, assert_array_equal
+from ppo_envs import Dials
 from torch import nn
 
 import tdkit as td
 from tdkit.core import storage
-from tdkit.methods.ppo.actors import Networks
-from tdkit.methods.ppo.model import Model
+from tdkit.methods.ppo.training import Trainer
+from tdkit.methods.ppo.update import Update
 
 SMALL = {"network": (16,), "rollout_steps": 64, "batch_size": 32, "epochs": 2, "seed": 0}
 PROBE = np.random.default_rng(0).normal(size=(5, 4))
 
 
 def learned(agent):
-    return np.concatenate([array.ravel() for array in agent._model.networks.arrays()])
+    return np.concatenate(
+        [
+            array.ravel()
+            for name in ("weights", "means", "squares")
+            for array in agent._model.state()["networks"][name]
+        ]
+    )
 
 
 @pytest.fixture
-def lessons(monkeypatch):
+def lessons(monkeypatch, interpreted):
     """What each update is given: (state, next state, advantage) for every step."""
-    seen, advantages = [], Model.advantages
+    seen, improve = [], Trainer._improve
 
-    def spy(self, rollout, gamma, lam):
-        result = advantages(self, rollout, gamma, lam)
-        seen.extend(
-            zip(
-                rollout.present[rollout.real][:, 0],
-                rollout.reached[rollout.real][:, 0],
-                result[0],
-                strict=True,
-            )
-        )
-        return result
+    def spy(self):
+        finite, rollout = improve(self), self.rollout
+        columns = rollout.present.ravel(), rollout.reached.ravel(), self.update.advantages.advantages
+        seen.extend(zip(*(column[rollout.real.ravel()] for column in columns), strict=True))
+        return finite
 
-    monkeypatch.setattr(Model, "advantages", spy)
+    monkeypatch.setattr(Trainer, "_improve", spy)
     return seen
 
 
@@ -104,6 +105,7 @@ def test_a_vector_wrapper_is_stepped_and_never_mistaken_for_what_it_wraps():
         td.evaluate(agent)
 
 
+@pytest.mark.usefixtures("interpreted")
 def test_an_environment_that_gives_no_mask_is_refused_when_masks_are_asked_for():
     with pytest.raises(ValueError, match="action_mask"):
         td.PPO(dry_lake(None), mask_actions=True, **SMALL).learn(steps=1)
@@ -168,6 +170,7 @@ class Strict(gymnasium.Wrapper):
 
 
 @pytest.mark.parametrize("mode", [None, *AutoresetMode])
+@pytest.mark.usefixtures("interpreted")
 def test_masks_are_obeyed(mode):
     options = {"wrappers": [Strict], "max_episode_steps": 7, "vector_kwargs": {"autoreset_mode": mode}}
     env = "Taxi-v4" if mode is None else gymnasium.make_vec("Taxi-v4", 2, **options)
@@ -220,19 +223,59 @@ def test_credit_does_not_cross_a_reset_by_another_user_of_the_environment(lesson
     assert lessons == [(0, 1, -48), (0, 1, -47), (1, 2, 1)]
 
 
-def test_the_step_is_torchs_adam_on_a_clipped_gradient():
-    modules = nn.Linear(3, 2).double(), nn.Linear(3, 1).double()
-    theirs, x = nn.ModuleList(copy.deepcopy(modules)), torch.tensor(PROBE[:, :3])
-    ours = Networks(modules, (3,), td.PPO("CartPole-v1", **SMALL)._actions, 0, "cpu")
-    optimizer = torch.optim.Adam(theirs.parameters(), lr=0.1, eps=1e-5)
-    for scale in (1.0, 0.01, 10.0):
-        ours.descend(scale * sum((x @ m.weight.T + m.bias).square().sum() for m in modules), 0.1, 0.5)
-        optimizer.zero_grad()
-        (scale * sum(module(x).square().sum() for module in theirs)).backward()
-        nn.utils.clip_grad_norm_(theirs.parameters(), 0.5)
-        optimizer.step()
-    for mine, expected in zip(ours.parameters, theirs.parameters(), strict=True):
-        assert_allclose(mine.detach(), expected.detach(), atol=1e-5)
+def log_chances_and_entropies(outputs, rollout, log_spread):
+    actions = torch.tensor(rollout.actions).flatten(0, 1)
+    if actions.is_floating_point():
+        heads = torch.distributions.Normal(outputs, log_spread.exp())
+        return heads.log_prob(actions).sum(1), heads.entropy().sum(1)
+    outputs = outputs.masked_fill(~torch.tensor(rollout.masks).flatten(0, 1), -1e9)
+    heads = [torch.distributions.Categorical(logits=part) for part in outputs.split([4, 3], dim=1)]
+    return sum(head.log_prob(actions[:, i]) for i, head in enumerate(heads)), sum(h.entropy() for h in heads)
+
+
+@pytest.mark.parametrize("continuous", [False, True])
+def test_an_update_is_torchs_adam_on_the_clipped_objective(continuous):
+    """Autograd differentiates the loss as the paper writes it. Five epochs move ratios past the clip."""
+    torch.manual_seed(0)
+    env, inputs, outputs = (gymnasium.make("Pendulum-v1"), 3, 1) if continuous else (Dials(), 3, 7)
+    modules = nn.Linear(inputs, outputs), nn.Linear(inputs, 1)
+    actor, critic = theirs = nn.ModuleList(copy.deepcopy(modules))
+    options = {"rollout_steps": 40, "epochs": 5, "alpha": 0.05, "entropy": 0.1, "normalize": False, "seed": 0}
+    agent = td.PPO(env, network=modules, mask_actions=not continuous, **options)
+    agent.learn(steps=40)
+    rollout, log_spread = agent._trainer.rollout, torch.tensor([-0.5], requires_grad=True)
+    x, reached = (torch.tensor(rows).flatten(0, 1).float() for rows in (rollout.present, rollout.reached))
+    with torch.no_grad():
+        values, next_values = (critic(rows).reshape(rollout.real.shape).numpy() for rows in (x, reached))
+        old, _ = log_chances_and_entropies(actor(x), rollout, log_spread)
+    ends = {"terminated": rollout.terminated, "truncated": rollout.truncated, "gamma": 0.99, "lam": agent.lam}
+    gains = td.returns.gae(rewards=rollout.rewards, values=values, next_values=next_values, **ends)
+    targets = torch.tensor(gains + values).flatten()
+    explained, gains = (
+        1 - gains.var() / (gains + values).var(),
+        torch.tensor((gains - gains.mean()) / gains.std()),
+    )
+    parameters = [*theirs.parameters(), log_spread]
+    optimizer = torch.optim.Adam(parameters, lr=0.05, eps=1e-5)
+    for _ in range(5):
+        logs, entropies = log_chances_and_entropies(actor(x), rollout, log_spread)
+        ratios = (logs - old).exp()
+        objective = torch.minimum(ratios * gains.flatten(), ratios.clamp(0.8, 1.2) * gains.flatten())
+        loss = (0.5 * (critic(x)[:, 0] - targets) ** 2 - objective - 0.1 * entropies).mean()
+        optimizer.zero_grad(), loss.backward()
+        nn.utils.clip_grad_norm_(parameters, 0.5), optimizer.step()
+    for ours, expected in zip(nn.ModuleList(modules).parameters(), theirs.parameters(), strict=True):
+        assert_allclose(ours.detach(), expected.detach(), atol=1e-4)
+    expected = {
+        "loss": loss.item(),
+        "entropy": entropies.mean().item(),
+        "kl": (ratios - 1 - ratios.log()).mean().item(),
+        "clipped": ((ratios - 1).abs() > 0.2).float().mean().item(),
+        "explained_variance": explained,
+    }
+    assert agent.diagnostics == pytest.approx(expected, rel=1e-3)
+    assert 0 < agent.diagnostics["clipped"] < 1
+    assert {type(value) for value in agent.diagnostics.values()} == {float}
 
 
 def test_modules_may_share_layers_and_are_needed_again_to_load(tmp_path):
@@ -250,19 +293,16 @@ def test_modules_may_share_layers_and_are_needed_again_to_load(tmp_path):
 
 
 def test_ctrl_c_in_an_update_loses_nothing(monkeypatch):
-    agent, untouched, descend, calls = (
-        td.PPO("CartPole-v1", **SMALL),
-        td.PPO("CartPole-v1", **SMALL),
-        Networks.descend,
-        [],
-    )
+    agent, untouched = td.PPO("CartPole-v1", **SMALL), td.PPO("CartPole-v1", **SMALL)
+    descend, calls = Update.descend, []
 
     def interrupted(*arguments):
         calls.append(descend(*arguments))
-        if len(calls) == 6:
+        if len(calls) == 2:
             raise KeyboardInterrupt
+        return calls[-1]
 
-    monkeypatch.setattr(Networks, "descend", interrupted)
+    monkeypatch.setattr(Update, "descend", interrupted)
     with pytest.raises(KeyboardInterrupt):
         agent.learn(steps=300)
     agent.learn(steps=300 - agent.total_steps), untouched.learn(steps=300)
@@ -306,7 +346,8 @@ def test_divergence_is_reported_and_the_last_finite_weights_are_kept():
         ("CartPole-v1", {"device": "meta"}, "device='meta'"),
         ("CartPole-v1", {"rollout_steps": 10**15}, "too large"),
         (td.Spaces(3), {}, "actions"),
-        (td.Spaces(3, spaces.MultiBinary(40)), {}, "65,536"),
+        (td.Spaces(3, spaces.MultiBinary(40)), {"joint_actions": True}, "65,536"),
+        ("CartPole-v1", {"network": "cnn"}, "images"),
         (dry_lake(AutoresetMode.NEXT_STEP), {"num_envs": 3}, "vector of 2"),
         (dry_lake(AutoresetMode.NEXT_STEP), {"max_episode_steps": 1}, "make_vec"),
     ],
@@ -316,6 +357,7 @@ def test_bad_options_are_refused(env, options, message):
         td.PPO(env, **options)
 
 
+@pytest.mark.usefixtures("interpreted")
 def test_bad_calls_are_refused():
     broken = gymnasium.wrappers.TransformReward(gymnasium.make("CartPole-v1"), lambda reward: np.nan)
     for call, message in [
@@ -338,12 +380,13 @@ def test_bad_calls_are_refused():
         lambda state: state["rollout"]["present"].fill(16),
         lambda state: state["twins"][0]["present"].fill(-1),
         lambda state: state["twins"][1].update({"world.twin.state": 99}),
-        lambda state: state["model"]["networks"].pop(),
-        lambda state: state["model"]["networks"][0].fill(np.nan),
+        lambda state: state["model"]["networks"]["weights"].pop(),
+        lambda state: state["model"]["networks"]["weights"][0].fill(np.nan),
         lambda state: state["model"].update(spread=0),
         lambda state: state.pop("model"),
     ],
 )
+@pytest.mark.usefixtures("interpreted")
 def test_a_damaged_file_is_refused(damage, tmp_path):
     agent, path = td.PPO("FrozenLake-v1", **SMALL), tmp_path / "agent.td"
     agent.learn(steps=20), agent.save(path)

@@ -309,9 +309,10 @@ def test_without_torch_hidden_sizes_work_and_the_rest_gives_the_install_command(
     script = """
 import sys
 sys.modules["torch"] = None
-import tdkit as td, tdkit.cli
-td.Sarsa("CartPole-v1", network=(8,))
-for use in (lambda: td.PPO("CartPole-v1"), lambda: td.neural.TDLambda):
+import gymnasium, tdkit as td, tdkit.cli
+td.Sarsa("CartPole-v1", network=(8,)), td.PPO("CartPole-v1").value([0, 0, 0, 0])
+images = td.Spaces(gymnasium.spaces.Box(0, 255, (16, 16), "uint8"), 2)
+for use in (lambda: td.PPO(images), lambda: td.neural.TDLambda):
     try:
         use()
     except ImportError as error:

@@ -1,13 +1,16 @@
 """Action masks: which actions are allowed. An empty mask allows all."""
 
+from collections.abc import Mapping
+from functools import reduce
 from typing import Any
 
 import numpy as np
+from gymnasium.spaces import Dict, MultiBinary
 
 from tdkit.core import checks
 from tdkit.core.arrays import Bools
 from tdkit.envs.problem import Problem
-from tdkit.envs.spaces import Finite
+from tdkit.envs.spaces import Finite, Vector
 
 NO_MASK = np.zeros(0, bool)
 
@@ -21,6 +24,51 @@ def read_mask(mask: Any, actions: int, name: str = "mask") -> Bools:
     if not allowed.any():
         raise ValueError(f"{name} allows no action")
     return allowed
+
+
+def dimension_masks(mask: Any, space: Any, counts: list[int], name: str = "mask") -> Bools:
+    """The masks of an action's dimensions, which have `counts` choices, joined end to end.
+
+    They may come joined, as Stable-Baselines3 takes them, or as the space's own `sample` does.
+    """
+    if isinstance(space, MultiBinary) and getattr(mask, "shape", None) == space.shape:
+        forced = checks.numeric(name, mask, None).ravel()
+        checks.require(name, forced, np.isin(forced, (0, 1, 2)), "0 or 1, or 2 to allow both")
+        mask = np.column_stack([forced != 1, forced != 0]).ravel()
+    if isinstance(space, Dict) and isinstance(mask, Mapping) and mask.keys() == space.keys():
+        mask = [mask[key] for key in space]
+    pieces = _pieces(mask)
+    if len(pieces) == 1 and len(pieces[0]) == sum(counts):
+        pieces = np.split(pieces[0], np.cumsum(counts)[:-1])
+    if [len(piece) for piece in pieces] != counts:
+        raise ValueError(
+            f"{name} must hold flags for each dimension of {space}, as arrays of lengths {counts} or one of "
+            f"{sum(counts)}, not {checks.show.repr(mask)}"
+        )
+    return np.concatenate([read_mask(piece, len(piece), f"{name}[{i}]") for i, piece in enumerate(pieces)])
+
+
+def _pieces(mask: Any) -> list[Any]:
+    """The vectors in a nest of sequences."""
+    if isinstance(mask, list | tuple | np.ndarray) and np.iterable(mask) and len(mask):
+        if isinstance(mask[0], list | tuple | np.ndarray):
+            return [piece for part in mask for piece in _pieces(part)]
+        return [mask]
+    return []
+
+
+def joint_mask(mask: Any, actions: Finite, name: str = "mask") -> Bools:
+    """A flag for each action, from that or, if actions have several dimensions, from a mask for each."""
+    if actions.plain or len(actions.low) == 1 or [len(piece) for piece in _pieces(mask)] == [actions.size]:
+        return read_mask(mask, actions.size, name)
+    counts = choice_counts(actions)
+    flags = np.split(dimension_masks(mask, actions.space, counts, name), np.cumsum(counts)[:-1])
+    return np.asarray(reduce(np.multiply.outer, flags).ravel())
+
+
+def choice_counts(actions: Finite | Vector) -> list[int]:
+    """How many whole numbers each dimension of a space can be."""
+    return [int(count) for count in actions.high - actions.low + 1]
 
 
 def missing_mask(where: str) -> ValueError:
@@ -40,7 +88,7 @@ def mask_at(problem: Problem, state: Any, mask: Any, *, required: bool) -> Bools
     """
     if mask is not None:
         assert problem.actions is not None
-        return read_mask(mask, problem.actions.size)
+        return joint_mask(mask, problem.actions)
     if not problem.masked:
         return NO_MASK
     masks = model_masks(problem)

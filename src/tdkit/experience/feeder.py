@@ -60,7 +60,7 @@ class Feeder:
 
     @cached_property
     def stepper(self) -> Stepper:
-        return Stepper(self.agent, self.reader, self.ask, self.problem.masked)
+        return Stepper(self.agent, self.reader, self.ask, self.problem)
 
     # -- The three ways
 

@@ -9,7 +9,8 @@ import numpy as np
 from tdkit.core import checks
 from tdkit.core.arrays import Bools
 from tdkit.engine.agent import Agent
-from tdkit.envs.masks import missing_mask, read_mask
+from tdkit.envs.masks import joint_mask, missing_mask, read_mask
+from tdkit.envs.problem import Problem
 from tdkit.features.base import Reader
 
 AskPolicies = Callable[[Any, Any], None]
@@ -21,9 +22,10 @@ _NUMBERS = frozenset({float, int, np.float64, np.float32, np.int64})
 class Stepper:
     """Stands in for the agent. Put the observation's mask, or None, in `offered_mask` before each call."""
 
-    def __init__(self, agent: Agent, reader: Reader, ask: AskPolicies | None, masked: bool) -> None:
+    def __init__(self, agent: Agent, reader: Reader, ask: AskPolicies | None, problem: Problem) -> None:
         self.agent, self.offered_mask = agent, None
-        self._encode, self._ask, self._required = reader.encode, ask, masked
+        self._encode, self._ask, self._required = reader.encode, ask, problem.masked
+        self._problem = problem
         self._blank = reader.blank()
         self._masked = agent.masked  # a copy, as reading a part's field would slow every step
         self._begin: Callable[..., int] = Agent.begin.bind(agent, like=(self._blank,))
@@ -44,7 +46,7 @@ class Stepper:
 
     def advance(self, reward: Any, observation: Any, terminated: Any, truncated: Any) -> int:
         if type(reward) not in _NUMBERS or not math.isfinite(reward):
-            reward = _reward(reward)
+            reward = checked_reward(reward)
         if type(terminated) is not bool or type(truncated) is not bool:
             terminated, truncated = checks.flag("terminated", terminated), checks.flag("truncated", truncated)
         if terminated:  # what follows the end is never used, so it may be anything
@@ -61,7 +63,10 @@ class Stepper:
     def _mask(self) -> Bools | None:
         if self.offered_mask is None and self._required:
             raise missing_mask("info['action_mask'], or mask=, with every observation")
-        return None if self.offered_mask is None else read_mask(self.offered_mask, len(self.agent.mask))
+        if self.offered_mask is None:
+            return None
+        actions = self._problem.actions
+        return read_mask(self.offered_mask, 1) if actions is None else joint_mask(self.offered_mask, actions)
 
     def _obey(self, mask: Bools | None, new_episode: bool = False) -> None:
         if mask is not None:
@@ -70,7 +75,8 @@ class Stepper:
             self.agent.masked = self._masked = mask is not None
 
 
-def _reward(reward: Any) -> float:
+def checked_reward(reward: Any) -> float:
+    """A finite number, which may come as an array of one, or as True or False."""
     if isinstance(reward, np.ndarray | np.bool_ | bool) and np.size(reward) == 1:
         reward = np.asarray(reward).item() + 0  # True counts as 1
     return checks.number("reward", reward)

@@ -22,6 +22,7 @@ from numba.np import arrayobj, numpy_support
 
 from tdkit.core.compiler import block_lowering  # noqa: F401  (it registers its primitives)
 from tdkit.core.compiler.functions import Inline, copy_memory, flat, rarely
+from tdkit.core.compiler.lists import part_at
 from tdkit.core.compiler.parts import Layout, Shape
 from tdkit.core.origin import is_built_in
 
@@ -61,7 +62,7 @@ def _flags(function: Callable[..., Any]) -> Any:
 
 def compile_entry(function: Callable[..., Any], signature: tuple[Any, ...]) -> Any:
     flags = _flags(function)
-    flags.release_gil = True
+    flags.release_gil = not getattr(function, "brief", False)
     contexts = cpu_target.typing_context, cpu_target.target_context
     return compiler.compile_extra(*contexts, function, tuple(map(numba_type, signature)), None, flags, {})
 
@@ -178,6 +179,14 @@ def _copy_memory(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     target, source = (builder.inttoptr(address, cgutils.voidptr_t) for address in args[:2])
     cgutils.raw_memcpy(builder, target, source, args[2], 1)
     return context.get_dummy_value()
+
+
+type_callable(part_at)(lambda _: lambda like, address: like)
+
+
+@imputils.lower_builtin(part_at, PartType, types.int64)
+def _part_at(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    return builder.inttoptr(args[1], cgutils.voidptr_t)
 
 
 type_callable(rarely)(lambda _: lambda condition: types.boolean)

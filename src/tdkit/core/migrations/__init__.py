@@ -5,12 +5,15 @@ this folder, and works on plain JSON and arrays, so that later changes to the co
 """
 
 from tdkit.core.migrations.kinds import Added, Migration, Renamed, Rewritten
+from tdkit.core.migrations.ppo import rewrite_ppo
 
 __all__ = ["MIGRATIONS", "VERSION", "Added", "Renamed", "Rewritten", "since"]
 
 MIGRATIONS: dict[int, list[Migration]] = {
     1: [],
-    2: [],
+    2: [
+        Rewritten("learner", rewrite_ppo),
+    ],
 }
 """By version: what turns a file of the version before into one of this version."""
 

@@ -1,146 +1,146 @@
-"""All that PPO learns, and the update that learns it."""
+"""All that PPO learns, and how it is read and saved."""
 
 import copy
-import math
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from typing import Any
 
 import numpy as np
-import torch
 
 from tdkit.core import checks
 from tdkit.core.arrays import Array, Bools, Floats
 from tdkit.core.compiler.state import get_state, put_state
-from tdkit.core.errors import DivergenceError
-from tdkit.envs.masks import read_mask
+from tdkit.core.locking import ThreadSafe
 from tdkit.envs.problem import Problem
-from tdkit.envs.spaces import Finite, Vector
-from tdkit.methods.ppo.actors import Networks, outputs_of
-from tdkit.methods.ppo.rollout import Rollout
-from tdkit.neural import inputs
-from tdkit.neural.modules import Wrapped, steady
-from tdkit.returns import gae
+from tdkit.methods.ppo.action_spaces import actions_of
+from tdkit.methods.ppo.advantages import ValueScale
+from tdkit.neural.minibatch.activations import Tanh
+from tdkit.neural.minibatch.choice import CNN, Design, Head, uses_torch, working_with
+from tdkit.neural.minibatch.inputs import observer
+from tdkit.neural.minibatch.network import BatchNetwork
 
-_TRACKING = 0.05  # the least weight of a rollout in the statistics of the targets, which move as it learns
+_ADAM_EPSILON = 1e-5
+_PIECE = 64  # rows. A compiled network takes a minibatch in pieces, whose units stay in the nearest cache.
+_FEWEST_ROWS = 256  # a torch module takes at least so many at once when it is only read
+_MOMENTS = ("means", "squares")
 
 
 class Model:
-    """A value is `centre` + `spread` × the critic's output. Rows are features, from `Inputs.kept`."""
+    """The actor, the critic and their statistics. `rows` are features, as the observer gives them."""
 
-    def __init__(self, problem: Problem, actions: Finite | Vector, options: dict[str, Any]) -> None:
-        self.reader, encoder = inputs.encoding(options["features"], problem)
-        self.inputs, self.threads = inputs.inputs_for(encoder), options["threads"]
-        shape = inputs.input_shape(options["features"], problem, encoder)
-        with steady(self.threads):
-            self.networks = Networks(options["network"], shape, actions, options["seed"], options["device"])
-        self.policy = self.networks.policy
-        self.centre, self.spread, self.updates = options["initial_value"], 1.0, 0
+    def __init__(self, problem: Problem, options: dict[str, Any]) -> None:
+        self.network, self.threads = options["network"], options["threads"]
+        self.actions = actions_of(problem, options["joint_actions"])
+        self.observer = observer(problem, options["features"], convolved=self.network == CNN)
+        batch = max(min(options["batch_size"], options["rollout_steps"]), _FEWEST_ROWS)
+        rows = self.observer.most_rows(batch if uses_torch(self.network) else _PIECE)
+        design = Design(
+            network=self.network,
+            shape=self.observer.shape,
+            rows=rows,
+            activation=Tanh,
+            epsilon=_ADAM_EPSILON,
+            device=options["device"],
+        )
+        # At first the policy is even, and every value the same.
+        heads = Head(self.actions.outputs, gain=0.01), Head(1, gain=0.0)
+        self.actor, self.critic = design.make(heads, np.random.default_rng(options["seed"]))
+        self.distribution = self.actions.distribution(rows, _ADAM_EPSILON)
+        self.scale = ValueScale(centre=options["initial_value"])
 
-    def read(self, observation: Any) -> Array:
-        return self.inputs.kept(np.array([self.reader.encode(observation)]))
+    def working(self) -> AbstractContextManager[None]:
+        """The networks must be used within this."""
+        return working_with(self.network, self.threads)
 
-    def choose(self, rows: Array, masks: Bools, noise: Floats | None = None) -> Array:
-        outputs = outputs_of(self.networks.actor, self.inputs.table(rows))
-        if not math.isfinite(outputs.sum()):
-            raise DivergenceError(
-                "The actor's outputs are not finite. Check network, or try a smaller alpha."
-            )
-        return self.policy.choose(outputs, masks, noise)
+    # -- Reading
 
-    def outputs(self, network: Wrapped, rows: Array) -> Floats:
-        """In pieces of a fixed size, which bound the memory and keep the rounding the same."""
-        size = max(1, 2**20 // self.inputs.encoder.size)
-        with steady(self.threads):
-            pieces = [
-                outputs_of(network, self.inputs.table(rows[i : i + size])) for i in range(0, len(rows), size)
-            ]
-        return np.concatenate(pieces) if pieces else np.zeros((0, network.outputs))
+    def outputs(self, network: BatchNetwork, rows: Array) -> Floats:
+        with self.working():
+            return self.observer.outputs(network, rows)
 
     def values(self, rows: Array) -> Floats:
-        return np.asarray(self.centre + self.spread * self.outputs(self.networks.critic, rows)[:, 0])
+        return np.asarray(self.scale.centre + self.scale.spread * self.outputs(self.critic, rows)[:, 0])
+
+    def likeliest(self, observation: Any, allowed: Bools) -> Any:
+        outputs, action = (
+            self.outputs(self.actor, self.observer.row(observation))[0],
+            self.actions.blank.copy(),
+        )
+        self.distribution.choose(outputs, allowed, np.zeros(len(outputs)), action)
+        return self.actions.decode(action[None])[0]
 
     def chances(self, rows: Array, allowed: Bools | bool, explore: bool) -> Floats:
-        scores = np.where(allowed, self.outputs(self.networks.actor, rows), -np.inf)
-        if not explore:
-            return np.asarray(np.arange(scores.shape[1]) == scores.argmax(axis=1)[:, None], float)
-        weights = np.exp(scores - scores.max(axis=1, keepdims=True))
-        return np.asarray(weights / weights.sum(axis=1, keepdims=True))
-
-    def probabilities(self, observation: Any, mask: Any = None, explore: bool = True) -> Floats:
-        allowed = True if mask is None else read_mask(mask, self.policy.size)
-        return np.asarray(self.chances(self.read(observation), allowed, explore)[0])
-
-    def advantages(self, rollout: Rollout, gamma: float, lam: float) -> tuple[Floats, Floats]:
-        """And the values. A step that only reset its environment follows an end, so it reaches no other."""
-        values, next_values = (
-            self.values(rows.reshape(rollout.real.size, -1)).reshape(rollout.real.shape)
-            for rows in (rollout.present, rollout.reached)
-        )
-        ends = {"terminated": rollout.terminated, "truncated": rollout.truncated | rollout.cut[:, None]}
-        advantages = gae(
-            rewards=rollout.rewards, values=values, next_values=next_values, **ends, gamma=gamma, lam=lam
-        )
-        return advantages[rollout.real], values[rollout.real]
-
-    def improve(
-        self, rollout: Rollout, random: np.random.Generator, alpha: float, options: dict[str, Any]
-    ) -> None:
-        """Several epochs on the clipped objective (Schulman et al. 2017)."""
-        networks, real, clip = self.networks, rollout.real, options["clip"]
-        actor, critic, rows = networks.actor, networks.critic, rollout.present[real]
-        advantages, values = self.advantages(rollout, options["gamma"], options["lam"])
-        targets, behaviour = values + advantages, actor.tensor(self.outputs(actor, rows))
-        if options["normalize"]:
-            self.inputs.notice_all(rows)
-            self._rescale(targets)
-        goals = actor.tensor((targets - self.centre) / self.spread)
-        advantages = actor.tensor((advantages - advantages.mean()) / (advantages.std() or 1.0))  # type: ignore[assignment]
-        masks, actions = (
-            torch.from_numpy(array[real]).to(goals.device) for array in (rollout.masks, rollout.actions)
-        )
-        actions = actions.to(goals.dtype) if actions.is_floating_point() else actions
-        with torch.no_grad():
-            before, _ = self.policy.judge(behaviour, masks, actions)
-        for _ in range(options["epochs"]):
-            for batch in np.array_split(
-                random.permutation(len(rows)), -(-len(rows) // options["batch_size"])
-            ):
-                table, at = self.inputs.table(rows[batch]), torch.from_numpy(batch).to(goals.device)
-                logs, entropy = self.policy.judge(actor(table), masks[at], actions[at])
-                ratios, gains = (logs - before[at]).exp(), advantages[at]
-                objective = torch.minimum(ratios * gains, ratios.clamp(1 - clip, 1 + clip) * gains).mean()
-                loss = options["value_weight"] * (critic(table)[:, 0] - goals[at]).square().mean() - objective
-                if options["entropy"]:
-                    loss = loss - options["entropy"] * entropy
-                networks.descend(loss, alpha, options["max_grad_norm"])
-        self.updates += 1
-
-    def _rescale(self, targets: Floats) -> None:
-        """The critic learns targets of mean 0 and spread 1, so the rewards' unit does not matter."""
-        share = max(1 / (self.updates + 1), _TRACKING)
-        shift = float(targets.mean()) - self.centre
-        variance = share * float(targets.var()) + (1 - share) * (self.spread**2 + share * shift**2)
-        self.centre, self.spread = (
-            self.centre + share * shift,
-            math.sqrt(variance) or abs(shift) or self.spread,
+        return self.actions.discrete("probabilities").chances(
+            self.outputs(self.actor, rows), allowed, explore
         )
 
-    def finite(self) -> bool:
-        weights = all(bool(parameter.isfinite().all()) for parameter in self.networks.parameters)
-        return weights and math.isfinite(self.centre + self.spread)
+    def probabilities(self, observation: Any, mask: Any, explore: bool) -> Floats:
+        allowed = True if mask is None else self.actions.discrete("mask").read_mask(mask)
+        return np.asarray(self.chances(self.observer.row(observation), allowed, explore)[0])
+
+    # -- Saving
+
+    def checkpoint(self) -> Callable[[], None]:
+        """A function that puts the present state back."""
+        networks = [part.checkpoint() for part in (self.actor, self.critic, self.distribution.parameters)]
+        statistics = [
+            (part, field.name, copy.copy(getattr(part, field.name)))
+            for part in (self.scale, self.observer.inputs)
+            for field in part._fields
+            if field.saved
+        ]
+
+        def roll_back() -> None:
+            for put_back in networks:
+                put_back()
+            for part, name, value in statistics:
+                setattr(part, name, value)
+
+        return roll_back
 
     def state(self) -> dict[str, Any]:
-        """A copy."""
-        numbers = {"centre": self.centre, "spread": self.spread, "updates": self.updates}
-        return numbers | {
-            "inputs": copy.deepcopy(get_state(self.inputs)),
-            "networks": self.networks.arrays(),
+        """A copy. The networks' lists of arrays are joined: the actor's, any log spreads, the critic's."""
+        states = self.actor.state(), self.distribution.parameters.state(self._spreads), self.critic.state()
+        joined = {
+            name: [array for state in states for array in state[name]] for name in ("weights", *_MOMENTS)
         }
+        inputs = copy.deepcopy(get_state(self.observer.inputs))
+        return get_state(self.scale) | {"inputs": inputs, "networks": joined | {"steps": states[0]["steps"]}}
 
     def resume(self, state: dict[str, Any], version: int) -> None:
-        self.centre = checks.number("The saved centre", state["centre"])
-        self.spread = checks.number("The saved spread", state["spread"], 0, above=True)
-        self.updates = checks.integer("The saved count of updates", state["updates"])
-        put_state(self.inputs, state["inputs"], version)
-        self.networks.put(state["networks"])
-        if not self.finite():
-            raise ValueError("The saved state is damaged: its weights are not finite")
+        self.scale.centre = checks.number("The saved centre", state["centre"])
+        self.scale.spread = checks.number("The saved spread", state["spread"], 0, above=True)
+        self.scale.updates = checks.integer("The saved count of updates", state["updates"])
+        put_state(self.observer.inputs, state["inputs"], version)
+        spreads = len(self._spreads(self.distribution.parameters.weights))
+        of_actor, rest = _split(state["networks"], *self.actor.array_counts())
+        of_spreads, of_critic = _split(rest, spreads, spreads)
+        roll_back = self.actor.checkpoint()
+        try:
+            self.actor.resume(of_actor)
+            self.distribution.parameters.resume(of_spreads, self._spreads)
+            self.critic.resume(of_critic)
+        except ValueError:  # the actor may be the user's module
+            roll_back()
+            raise
+
+    def _spreads(self, vector: Array) -> list[Array]:
+        return [vector[: self.actions.outputs]] if len(vector) else []
+
+
+class FrozenPolicy(ThreadSafe):
+    """A policy as it was: a function from an observation to each action's probability."""
+
+    def __init__(self, model: Model, explore: bool) -> None:
+        self._model, self._explore = copy.deepcopy(model), explore
+
+    def __call__(self, observation: Any, mask: Any = None) -> Floats:
+        return self._model.probabilities(observation, mask, self._explore)
+
+
+def _split(joined: dict[str, Any], weights: int, moments: int) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The state of the first network, which has so many arrays, and that of the rest."""
+    counts = {"weights": weights} | dict.fromkeys(_MOMENTS, moments)
+    first = {name: joined[name][:count] for name, count in counts.items()}
+    rest = {name: joined[name][count:] for name, count in counts.items()}
+    return joined | first, joined | rest

@@ -1,27 +1,31 @@
 """The steps that wait for the next update."""
 
-from typing import Any, Final
+from typing import Any, Final, Self
 
 import numpy as np
 
 from tdkit.core.arrays import Array, Bools, Floats, Ints, zeros
-from tdkit.core.compiler import Part, kernel
+from tdkit.core.compiler import Part, Scratch, flat, inline, kernel
+from tdkit.core.compiler.state import get_state, put_state
 from tdkit.engine.clock import Clock
-from tdkit.features.encoders import Encoder
-from tdkit.methods.ppo.streams import Board, Streams
+from tdkit.methods.ppo.board import Board
 
-_BEFORE = ("present", "masks")
-_AFTER = ("reached", "rewards", "terminated", "truncated", "real", "returns", "lengths")
+
+@inline
+def _copy(target: Array, source: Array) -> None:
+    target, source = flat(target), flat(source)
+    for i in range(len(source)):
+        target[i] = source[i]
 
 
 class Rollout(Part):
-    """The board's arrays at each time, as [time, stream, ...], and the actions.
+    """The board's arrays at each time, as [time, stream, ...], and the actions. A cell is one stream's step.
 
     The streams step together, but their steps are counted one at a time. So `learn` can stop at any step, and
     where it stopped makes no difference to what is learned.
     """
 
-    encoder: Final[Encoder]
+    board: Final[Board]
     clock: Clock
     actions: Array
     present: Array
@@ -34,35 +38,52 @@ class Rollout(Part):
     returns: Floats
     lengths: Ints
     cut: Bools  # for each time: were the environments reset after it?
+    ends: Scratch  # the cells at which the latest `count` saw an episode end
     filled: int = 0  # times
     counted: int = 0  # cells
 
     @classmethod
-    def empty(cls, board: Board, clock: Clock, times: int, action: Array) -> "Rollout":
-        likes = [np.array([action] * len(board.real)), *(getattr(board, name) for name in _BEFORE + _AFTER)]
-        arrays: Any = [zeros("A rollout", times, *like.shape, dtype=like.dtype) for like in likes]
-        arrays.append(np.zeros(times, bool))
-        return cls(board.inputs.encoder, clock, *arrays)
+    def empty(cls, board: Board, times: int, action: Array) -> Self:
+        likes = get_state(board) | {"actions": np.array([action] * len(board.real))}
+        arrays = {
+            name: zeros("A rollout", times, *like.shape, dtype=like.dtype) for name, like in likes.items()
+        }
+        cut, ends = np.zeros(times, bool), np.zeros(times * len(board.real), np.int64)
+        return cls(board=board, clock=Clock(), cut=cut, ends=ends, **arrays)  # type: ignore[arg-type]
 
-    def extend(self, streams: Streams, actions: Array, taken: Array) -> None:
-        """`actions` are as they were drawn, and `taken` as the environment gets them."""
-        board, time = vars(streams.board), self.filled
-        self.actions[time], self.present[time], self.masks[time] = actions, board["present"], board["masks"]
-        streams.step(taken)
-        for name in _AFTER:
-            vars(self)[name][time] = board[name]
+    @kernel
+    def note_start(self) -> None:
+        """Where the streams stand, before they step."""
+        _copy(self.present[self.filled], self.board.present)
+        _copy(self.masks[self.filled], self.board.masks)
+
+    @kernel
+    def note_result(self) -> int:
+        """How their steps went. Return how many ended an episode."""
+        board, time, ended = self.board, self.filled, 0
+        _copy(self.reached[time], board.reached)
+        for row in range(len(board.real)):
+            self.rewards[time, row] = board.rewards[row]
+            self.terminated[time, row] = board.terminated[row]
+            self.truncated[time, row] = board.truncated[row]
+            self.real[time, row] = board.real[row]
+            self.returns[time, row] = board.returns[row]
+            self.lengths[time, row] = board.lengths[row]
+            ended += board.terminated[row] or board.truncated[row]
         self.filled = time + 1
+        return ended
 
     def behind(self) -> bool:
         """Have steps been taken that are not counted yet?"""
-        return self.counted < self.filled * len(self.real[0])
+        return bool(self.counted < self.filled * self.real.shape[1])
 
     def full(self) -> bool:
         return self.counted == self.real.size
 
     def interrupt(self) -> None:
         """The next steps will not follow from these."""
-        self.cut[: self.filled][-1:] = True
+        if self.filled:
+            self.cut[self.filled - 1] = True
 
     @kernel  # so that Ctrl-C cannot leave it half done
     def clear(self) -> None:
@@ -71,29 +92,41 @@ class Rollout(Part):
             self.cut[time] = False
 
     @kernel
-    def count(self, steps: int) -> int:
-        """Count up to `steps` more. Stop at one that ends an episode and return its cell, or else -1."""
-        width, goal = self.real.shape[1], self.clock.steps + steps
-        while self.behind() and self.clock.steps < goal:
-            time, stream = self.counted // width, self.counted % width
+    def count(self, steps: int, episodes: int) -> int:
+        """Count steps until either budget is spent. Return how many episodes ended, and list their `ends`."""
+        real, terminated, truncated = flat(self.real), flat(self.terminated), flat(self.truncated)
+        ended = 0
+        while self.behind() and steps > 0 and ended < episodes:
+            cell = self.counted
             self.counted += 1
-            if self.real[time, stream]:
+            if real[cell]:
                 self.clock.steps += 1
-                if self.terminated[time, stream] or self.truncated[time, stream]:
+                steps -= 1
+                if terminated[cell] or truncated[cell]:
                     self.clock.episodes += 1
-                    return self.counted - 1
-        return -1
+                    self.ends[ended] = cell
+                    ended += 1
+        return ended
 
-    def episode(self, cell: int) -> tuple[Any, Any, Any]:
-        """The return, length and truncation of the episode that ended there."""
-        return self.returns.flat[cell], self.lengths.flat[cell], not self.terminated.flat[cell]
+    def episodes(self, cells: Ints) -> tuple[Floats, Ints, Bools]:
+        """The return, length and truncation of the episodes that ended there."""
+        return self.returns.take(cells), self.lengths.take(cells), ~self.terminated.take(cells)
+
+    def state(self) -> dict[str, Any]:
+        """Only as far as it is filled."""
+        state = get_state(self)
+        return {name: value[: self.filled] if np.ndim(value) else value for name, value in state.items()}
+
+    def resume(self, state: dict[str, Any], version: int) -> None:
+        whole = dict(state)
+        for name, fresh in get_state(self).items():
+            saved = state.get(name)
+            if isinstance(saved, np.ndarray) and saved.ndim and saved.shape[1:] == np.shape(fresh)[1:]:
+                rest = np.zeros_like(fresh[len(saved) :])
+                whole[name] = np.concatenate([saved, rest], dtype=fresh.dtype, casting="unsafe")
+        put_state(self, whole, version)
 
     def consistent(self) -> bool:
-        times, width = self.real.shape
-        return (
-            0 <= self.filled <= times
-            and max(self.filled - 1, 0) * width <= self.counted <= self.filled * width
-            and self.encoder.holds(self.present)
-            and self.encoder.holds(self.reached)
-            and bool(np.isfinite(self.actions).all())
-        )
+        (times, width), encoder = self.real.shape, self.board.inputs.encoder
+        in_range = 0 <= self.filled <= times and 0 <= self.counted <= self.filled * width
+        return in_range and encoder.holds(self.present) and encoder.holds(self.reached)

@@ -1,0 +1,68 @@
+"""PPO's options."""
+
+from functools import partial
+from typing import Any
+
+from tdkit.core import checks
+from tdkit.core.options import count, fraction, not_negative, option, positive
+from tdkit.engine.clock import Clock, timed
+from tdkit.learners.method import Method
+from tdkit.neural.minibatch.choice import checked_batch_network
+
+_LARGEST_ALPHA = 1e6  # a step of Adam is about α long, so this keeps the weights within float32
+
+
+def _step_size(name: str, value: Any) -> Any:
+    if isinstance(value, str):
+        return checks.choice(name, value, ["auto"])
+    timed(name, value, Clock(), _LARGEST_ALPHA)
+    return value
+
+
+class PPOOptions(Method):
+    alpha: Any = option(
+        default="auto",
+        help="The step size: a number, a schedule or 'auto'.",
+        check=_step_size,
+        changeable=True,
+    )
+    lam: float = option(default=0.9, help="λ: how far back credit reaches, from 0 to 1.", check=fraction)
+    clip: float = option(
+        default=0.2, help="ε: how far an update may move a probability's ratio.", check=positive
+    )
+    entropy: float = option(default=0.0, help="A bonus for keeping the policy random.", check=not_negative)
+    value_weight: float = option(
+        default=0.5, help="Of the critic's squared error in the loss.", check=not_negative
+    )
+    max_grad_norm: float = option(default=0.5, help="Longer gradients are shortened to this.", check=positive)
+    rollout_steps: int = option(
+        default=1024, help="Steps between updates, over all environments.", check=count
+    )
+    epochs: int = option(default=10, help="Passes over each rollout.", check=count)
+    batch_size: int = option(default=256, help="Steps in each gradient step.", check=count)
+    num_envs: int | None = option(
+        default=None,
+        help="Copies of the environment that are stepped together.",
+        check=partial(checks.integer, low=1, high=2**16),
+    )
+    normalize: bool = option(default=True, help="Standardise observations and values.", check=checks.flag)
+    network: Any = option(
+        default=(64, 64),
+        help="Hidden sizes, a torch module, or cnn, which images get by default.",
+        check=checked_batch_network,
+    )
+    features: Any = option(default=None, help="One of td.features, or a function.")
+    joint_actions: bool = option(
+        default=False,
+        help="Choose among all combinations of an action's dimensions, with one head.",
+        check=checks.flag,
+    )
+    initial_value: float = option(default=0.0, help="Every value at the start.", check=checks.number)
+    device: str | None = option(
+        default=None, help="Where a torch module works, such as cuda.", check=lambda _, d: str(d)
+    )
+    threads: int = option(
+        default=1,
+        help="For a torch module. The result depends on it.",
+        check=partial(checks.integer, low=1, high=1024),
+    )
