@@ -16,6 +16,7 @@ from .experiments.paper import reproduce as reproduce
 from .experiments.results.results import Results as Results
 from .experiments.sweep.api import sweep as sweep
 from .extend.suite import check_learner as check_learner
+from .extend.twin_check import check_twin as check_twin
 from .learners.assess import assess as assess
 from .learners.evaluate import evaluate as evaluate
 from .loading import load as load

@@ -5,4 +5,4 @@ from typing import Any
 
 def is_built_in(definition: Any) -> bool:
     """Is this class or function part of tdkit?"""
-    return str(definition.__module__).startswith("tdkit.")
+    return str(getattr(definition, "__module__", "")).startswith("tdkit.")

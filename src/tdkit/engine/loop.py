@@ -55,9 +55,10 @@ class World(Part):
         return observation
 
     def step(self, action: int, agent: Agent) -> tuple[Any, float, bool, bool]:
-        observation, reward, terminated = self.twin.step(action, self.random)
+        result = self.twin.step(action, self.random)
+        observation, reward, terminated, truncated = (*result, False)[:4]  # a twin may leave out the last
         self.masking.offer(self.twin, agent)
-        return observation, float(reward), terminated, False
+        return observation, float(reward), bool(terminated), bool(truncated)
 
     def sound(self, observation: Any, reward: float, terminated: bool) -> bool:
         return True

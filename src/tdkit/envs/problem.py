@@ -1,6 +1,5 @@
 """Whatever a user passes as an environment, in the one form that learners and planners read."""
 
-from collections.abc import Callable
 from functools import partial
 from typing import Any, Self
 
@@ -14,7 +13,8 @@ from tdkit.envs.instances.examined import Examined, Owner, examine
 from tdkit.envs.making import make, with_limit
 from tdkit.envs.model import Model
 from tdkit.envs.spaces import Finite, Spaces
-from tdkit.envs.twin import Twin
+from tdkit.envs.twin import Twin, gives_masks
+from tdkit.envs.twins import vetting
 from tdkit.envs.twins.tables import table_twin
 
 __all__ = ["Problem", "make"]
@@ -40,14 +40,18 @@ class Problem:
             examined: Examined = env.examined
             self.masked |= env.masked
             limits.append(env.limit)
+            self._verdict: vetting.Verdict = env._verdict
         else:
             examined = env if isinstance(env, Examined) else examine(env, max_episode_steps)
             self._owner = None if examined.pristine else examined.owner
+            self._verdict = vetting.vet(examined)
         self.examined: Examined = examined
         self.name, self.observations = examined.name, examined.observations
         self.id = examined.id  # None unless it was made from an id alone
         self.action_space: Any = None if examined.actions is None else examined.actions.space
-        self.limit: int | None = min(filter(None, [*limits, examined.limit]), default=None)
+        self.limit: int | None = min(
+            filter(None, [*limits, examined.limit, self._verdict.limit]), default=None
+        )
         self.ranges: known.Ranges | None = examined.facts.ranges
         self.grid: Grid | None = examined.facts.grid
         self.masked |= getattr(getattr(examined.given, "unwrapped", None), "always_masked", False) is True
@@ -118,15 +122,13 @@ class Problem:
 
     def twin(self) -> Twin | None:
         """A fresh compiled stand-in, or None unless that is provably the same problem."""
-        facts = self.examined.facts
-        if not facts.compiled:
+        if not self._verdict.usable:
             return None
-        make_twin: Callable[[], Any] = facts.twin or (lambda: table_twin(self.model()))
-        twin = make_twin()
-        if not isinstance(twin, Twin | None):
-            raise TypeError(f"{self.name}'s twin() must return a Twin or None, not {checks.show.repr(twin)}")
+        if self.examined.facts.compiled and self.examined.facts.twin is None:
+            return table_twin(self.model())
+        twin = self.examined.new_twin()
         # A user's twin that cannot give masks leaves them to the environment.
-        return None if twin and self.masked and type(twin).write_mask is Twin.write_mask else twin
+        return None if twin and self.masked and not gives_masks(twin) else twin
 
     def known_model(self) -> Model | None:
         """The exact model, or None. It has masks only if this problem obeys them."""

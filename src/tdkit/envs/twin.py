@@ -8,7 +8,7 @@ from tdkit.core.random import Random
 
 
 class Twin(Part):
-    """An environment's dynamics as a part. Time limits are the caller's job.
+    """An environment's dynamics as a part.
 
     An observation is an `int` (its row, for a finite space) or a flat float64 array, which the next call
     may overwrite. An action is an `int` from 0.
@@ -18,8 +18,8 @@ class Twin(Part):
         """Start an episode, and return its first observation."""
         raise NotImplementedError
 
-    def step(self, action: int, random: Random) -> tuple[Any, float, bool]:
-        """Return the next observation, the reward and whether the episode terminated."""
+    def step(self, action: int, random: Random) -> tuple[Any, ...]:
+        """Return the next observation, the reward, `terminated` and, if it ever truncates, `truncated`."""
         raise NotImplementedError
 
     def write_mask(self, allowed: Bools) -> None:
@@ -28,3 +28,8 @@ class Twin(Part):
     def explore(self, random: Random) -> Any:
         """Like `reset`, but from any state, for exploring starts."""
         return self.reset(random)
+
+
+def gives_masks(twin: Twin) -> bool:
+    """Has it a `write_mask` of its own?"""
+    return type(twin).write_mask is not Twin.write_mask

@@ -3,14 +3,13 @@
 from typing import Any, ClassVar
 from weakref import WeakValueDictionary
 
-from tdkit.core.compiler.parts import describe
 from tdkit.core.origin import is_built_in
 from tdkit.core.random import Random
 from tdkit.engine.agent import NO_LIMIT
 from tdkit.engine.loop import CheckedMasks, CheckedWorld, Masks, NoMasks, World
 from tdkit.envs import stepping
 from tdkit.envs.problem import Problem
-from tdkit.envs.spaces import Finite, Opaque
+from tdkit.envs.spaces import Opaque
 from tdkit.experience.stepper import Stepper
 
 
@@ -69,10 +68,6 @@ def make_world(problem: Problem, random: Random, compiled: bool, exploring_start
     masking = Masks() if problem.masked else NoMasks()
     if is_built_in(type(twin)):
         return World(twin, random, masking, exploring_starts)
-    first = problem.twin().reset(Random())  # type: ignore[union-attr]
-    if describe(first) != describe(space.blank()):
-        wanted = "an int" if isinstance(space, Finite) else "a flat float64 array"
-        raise TypeError(f"{type(twin).__name__} must give each observation as {wanted}, not {first!r}")
     if problem.masked:
         masking = CheckedMasks()
     return CheckedWorld(twin, random, masking, exploring_starts, size=space.size)

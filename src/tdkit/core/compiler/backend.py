@@ -11,6 +11,7 @@ from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
 
 from tdkit.core.compiler.cache import Cache
+from tdkit.core.errors import CompileError
 
 _loaded: list[Any] = []  # machine code lives as long as its result does
 
@@ -26,7 +27,10 @@ def entry_point(function: Callable[..., Any], signature: tuple[Any, ...], cache:
     else:
         from tdkit.core.compiler import lowering
 
-        result = lowering.compile_entry(function, signature)
+        try:
+            result = lowering.compile_entry(function, signature)
+        except CompileError as error:
+            raise error.with_traceback(None) from None  # without the compiler's hundred frames
         if cache and not result.library.has_dynamic_globals:
             cache.write(key, serialize.dumps(result._reduce()))
     _loaded.append(result)

@@ -6,8 +6,10 @@ each set of argument types and left unoptimised; the kernel that links them all 
 
 import hashlib
 import inspect
-from collections.abc import Callable
-from functools import cache
+import traceback
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -20,14 +22,19 @@ from numba.core.typing import templates
 from numba.extending import NativeValue, models, register_model, type_callable, typeof_impl, unbox
 from numba.np import arrayobj, numpy_support
 
-from tdkit.core.compiler import block_lowering  # noqa: F401  (it registers its primitives)
+from tdkit.core.compiler import (
+    block_lowering,  # noqa: F401  (it registers its primitives)
+    mistakes,
+)
 from tdkit.core.compiler.functions import Inline, copy_memory, flat, rarely
 from tdkit.core.compiler.lists import part_at
 from tdkit.core.compiler.parts import Layout, Shape
+from tdkit.core.errors import CompileError
 from tdkit.core.origin import is_built_in
 
 WORD = ir.IntType(64)
 SCALARS = {int: types.int64, float: types.float64, bool: types.boolean, type(None): types.none}
+_users_latest: list[Any] = []  # the user's function that was last called, in the kernel being compiled
 
 
 class PartType(types.Type):
@@ -60,11 +67,45 @@ def _flags(function: Callable[..., Any]) -> Any:
     return flags
 
 
+@contextmanager
+def _blaming(function: Callable[..., Any]) -> Iterator[None]:
+    """Turn the compiler's pages about a user's function into a few lines. tdkit's own keep the detail."""
+    if is_built_in(function):
+        yield
+        return
+    mistakes.refuse_global_generators(function)
+    try:
+        yield
+    except CompileError:  # about a function that this one calls
+        raise
+    except Exception as error:
+        raise mistakes.explained(function, error, _line_of(error, function)) from None
+
+
+def _line_of(error: Exception, function: Callable[..., Any]) -> int | None:
+    """Where in the function the compiler had got to: as the error says, or as the compiler's frames do."""
+    frames = [frame.f_locals for frame, _ in traceback.walk_tb(error.__traceback__)]
+    holders = [error, *(frame.get("self") for frame in reversed(frames))]
+    for place in (getattr(holder, "__dict__", {}).get("loc") for holder in holders):
+        if getattr(place, "filename", None) == function.__code__.co_filename:
+            return int(place.line)  # type: ignore[union-attr]
+    return None
+
+
 def compile_entry(function: Callable[..., Any], signature: tuple[Any, ...]) -> Any:
     flags = _flags(function)
     flags.release_gil = not getattr(function, "brief", False)
     contexts = cpu_target.typing_context, cpu_target.target_context
-    return compiler.compile_extra(*contexts, function, tuple(map(numba_type, signature)), None, flags, {})
+    _users_latest.clear()
+    try:
+        with _blaming(function):
+            return compiler.compile_extra(
+                *contexts, function, tuple(map(numba_type, signature)), None, flags, {}
+            )
+    except errors.NumbaError as error:
+        if _users_latest:  # tdkit's code compiles by itself, so it was handed something that it cannot use
+            raise mistakes.misfit(_users_latest[0], error) from None
+        raise
 
 
 class _Unoptimised(codegen.JITCodeLibrary):
@@ -112,12 +153,20 @@ def _translate(function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
     flags.forceinline = not getattr(function, "outlined", False)
     context = cpu_target.target_context
     library = _Unoptimised(context.codegen(), function.__qualname__)
-    pipeline = _InlinePipeline(cpu_target.typing_context, context, library, arguments, None, flags, {})
-    result = pipeline.compile_extra(function)
+    left_out = function.__code__.co_argcount - len(arguments)
+    defaults = function.__defaults__[-left_out:] if left_out and function.__defaults__ else ()
+    kinds = tuple(map(cpu_target.typing_context.resolve_value_type, defaults))
+    pipeline = _InlinePipeline(
+        cpu_target.typing_context, context, library, arguments + kinds, None, flags, {}
+    )
+    with _blaming(function):
+        result = pipeline.compile_extra(function)
 
     def call(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         context.add_linking_libs([library])
-        return context.call_internal(builder, result.fndesc, signature, values)
+        constants = map(partial(context.get_constant_generic, builder), kinds, defaults)
+        whole = typing.signature(signature.return_type, *signature.args, *kinds)
+        return context.call_internal(builder, result.fndesc, whole, [*values, *constants])
 
     context.insert_func_defn([(call, (function, arguments), arguments)])
     return result.signature
@@ -144,7 +193,16 @@ class Routine(types.Callable):
         if kws:
             raise errors.TypingError(f"Pass the arguments of {self.target.__name__} by position")
         arguments = (*([self.receiver] if self.receiver else []), *map(types.unliteral, args))
-        result = types.unliteral(_translate(self._body(arguments), arguments).return_type)
+        body = self._body(arguments)
+        if not is_built_in(body):
+            _users_latest[:] = [body]
+        names = body.__code__.co_varnames[: body.__code__.co_argcount]
+        if not len(names) - len(body.__defaults__ or ()) <= len(arguments) <= len(names):
+            wanted = ", ".join(names[bool(self.receiver) :])
+            raise errors.TypingError(
+                f"{body.__name__} takes the arguments ({wanted}), and is given {len(args)}"
+            )
+        result = types.unliteral(_translate(body, arguments).return_type)
         return typing.signature(result, *arguments[bool(self.receiver) :], recvr=self.receiver)
 
     def get_call_signatures(self) -> Any:

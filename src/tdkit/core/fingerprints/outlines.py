@@ -148,8 +148,10 @@ class _Data(_Outliner):
     def digest(self, value: Any) -> str:
         try:
             return _digest(self.outline(value))
-        except RecursionError:
-            raise UnseenError(f"a very deeply nested {type(value).__name__}") from None
+        except UnseenError:
+            raise
+        except Exception as error:  # nested too deeply, or one of the odd objects that C libraries make
+            raise UnseenError(f"an object of {type(value)} that cannot be read ({error!r})") from None
 
     def outline(self, value: Any) -> Any:
         if type(value) in _SCALARS:
@@ -178,7 +180,7 @@ class _Data(_Outliner):
         cls = type(value)
         if isinstance(value, io.IOBase) and not getattr(value, "closed", False) and not value.readable():
             return [cls]  # a log
-        if cls.__module__.startswith(("pandas", "polars")) and hasattr(value, "to_numpy"):
+        if getattr(cls, "__module__", "").startswith(("pandas", "polars")) and hasattr(value, "to_numpy"):
             return _of_frame(value)
         if hasattr(value, "__wrapped__"):  # a cached or compiled function
             return [cls, value.__wrapped__]
@@ -221,7 +223,7 @@ def _of_frame(value: Any) -> list[Any]:
 
 def _as_pickled(value: Any) -> list[Any]:
     """What pickle would keep of an object, which is how C types and slots show their contents."""
-    unseen = UnseenError(f"a {type(value).__module__}.{type(value).__qualname__}")
+    unseen = UnseenError(f"an object of {type(value)}")
     if hasattr(type(value), "__del__") and not isinstance(value, io.BytesIO | io.StringIO):
         raise unseen  # it stands for something outside the process, by a number that says nothing of it
     try:

@@ -13,6 +13,8 @@ from tdkit.envs import known, stepping
 from tdkit.envs.instances import settings
 from tdkit.envs.making import make
 from tdkit.envs.spaces import Finite, Opaque, Spaces, Vector, codec
+from tdkit.envs.twin import Twin
+from tdkit.envs.twins.tables import table_twin
 
 
 class Owner:
@@ -39,6 +41,18 @@ class Examined(NamedTuple):
     baseline: settings.Baseline | None = None  # set if one may be made again, and its facts do not tell all
     owner: Owner | None = None
     pristine: bool = False  # `given` is never stepped: its twin runs, or each problem makes a copy
+
+    def new_twin(self) -> Twin | None:
+        """The twin, if the facts allow one. A user's has not been checked."""
+        if not self.facts.compiled:
+            return None
+        if self.facts.twin is None:
+            assert self.facts.model is not None
+            return table_twin(self.facts.model)
+        twin = self.facts.twin()
+        if not isinstance(twin, Twin | None):
+            raise TypeError(f"{self.name}'s twin() must return a Twin or None, not {checks.show.repr(twin)}")
+        return twin
 
 
 def examine(env: Any, limit: int | None) -> Examined:

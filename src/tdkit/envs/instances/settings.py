@@ -68,7 +68,7 @@ def settings(inner: Any, first: Baseline) -> Settings:
         elif name in stepped:
             if before:
                 found[name] = [now, before]
-        elif before and type(vars(inner)[name]).__module__.split(".")[0] not in _VALUES:
+        elif before and _is_helper(vars(inner)[name]):
             found[name] = [now, before]  # a helper, such as a simulator, which its own methods may change
         else:
             found[name] = [now]
@@ -96,15 +96,24 @@ def state_of(cls: type) -> frozenset[str]:
     return written_by(cls, "reset", "render", "close") | {"_np_random"}
 
 
+def _is_helper(value: Any) -> bool:
+    return getattr(type(value), "__module__", "").split(".")[0] not in _VALUES
+
+
 def _has_state(inner: Any) -> bool:
     """Does it have an attribute that only `reset` makes?"""
     cls = type(inner)
     return not (written_by(cls, "reset") - written_by(cls, "__init__")).isdisjoint(vars(inner))
 
 
-@lru_cache(maxsize=256)
-def written_by(cls: Any, *methods: str) -> frozenset[str]:
+def written_by(cls: type, *methods: str) -> frozenset[str]:
     """The attributes that these methods, or those that they call on the same class, assign or alter."""
+    return _written_by((cls, *methods))
+
+
+@lru_cache(maxsize=256)
+def _written_by(question: tuple[Any, ...]) -> frozenset[str]:
+    cls, *methods = question
     reached, written = list(methods), set()
     for name in reached:
         for base in cls.__mro__:

@@ -10,6 +10,7 @@ import numpy as np
 
 from tdkit.envs.model import Model
 from tdkit.envs.twins.classic import Physics
+from tdkit.envs.twins.episodes import NumpyDraws
 
 _STATES = 48  # enough to meet each ending and each clipped speed, in a few milliseconds
 _STEPS = 200
@@ -19,7 +20,7 @@ _CLOSE: dict[str, Any] = {"rtol": 1e-5, "atol": 1e-6}  # observations are float3
 def follows_physics(env: Any, twin: Physics) -> bool:
     """Do the two start alike, and take the same step from states all over the range?"""
     scratch, random = _scratch(env), np.random.default_rng(0)
-    draws: Any = _SameDraws(0)
+    draws: Any = NumpyDraws(0)
     first, _ = scratch.reset(seed=0)
     if not np.allclose(twin.reset(draws), first, **_CLOSE):
         return False
@@ -68,13 +69,3 @@ def _scratch(env: Any) -> Any:
     scratch = copy.copy(env)
     scratch.render_mode = None
     return scratch
-
-
-class _SameDraws:
-    """Gives a twin the numbers that `reset(seed=seed)` draws in Gymnasium."""
-
-    def __init__(self, seed: int) -> None:
-        self._generator = np.random.default_rng(seed)
-
-    def between(self, low: float, high: float) -> float:
-        return self._generator.uniform(low, high)
