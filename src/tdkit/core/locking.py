@@ -20,7 +20,10 @@ class Lock(_thread.RLock):  # type: ignore[misc]
 
 
 def unlocked(method: F) -> F:
-    """For a method that needs no lock, or is called so often that it takes `self._lock` by itself."""
+    """For a method that needs no lock, or is called so often that it takes `self._lock` by itself.
+
+    Those call `acquire` and `release`, which take half the time of a `with` block.
+    """
     vars(method)["unlocked"] = True
     return method
 

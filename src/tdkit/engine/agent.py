@@ -3,7 +3,7 @@
 from typing import Any, Final
 
 from tdkit.core.arrays import Array, Bools
-from tdkit.core.compiler import Part, Scratch, kernel, rarely
+from tdkit.core.compiler import Part, Scratch, brief, kernel, rarely
 from tdkit.core.compiler.parts import walk
 from tdkit.core.compiler.state import get_state, state_fields
 from tdkit.core.errors import DivergenceError
@@ -89,6 +89,7 @@ class Agent(Part):
         return self.action
 
     @kernel
+    @brief
     def advance(self, reward: float, observation: Any, terminated: bool, truncated: bool) -> int:
         """Learn from the last action's result. Return the next action, or OVER, WAITING or DIVERGED."""
         mask = self.allowed()

@@ -7,7 +7,7 @@ import numpy as np
 
 from tdkit.core import checks
 from tdkit.core.arrays import Array, Bools, Floats, Ints, zeros
-from tdkit.core.compiler import Part, Scratch, kernel
+from tdkit.core.compiler import Part, Scratch, brief, kernel
 from tdkit.core.progress import spans
 from tdkit.engine.policies import greedy, highest
 from tdkit.engine.weights.base import Weights
@@ -35,6 +35,7 @@ class View(Part):
         return self.weights.values(self.encoder.encode(observation, self.row))[: len(self.seen)]
 
     @kernel
+    @brief
     def look(self, observation: Any, mask: Bools) -> int:
         """Put the values in `seen`, and return the first of the best allowed actions."""
         values = self.values(observation)
@@ -43,11 +44,15 @@ class View(Part):
         return greedy(values, mask, 0.0)
 
     @kernel
-    def best(self, observation: Any) -> tuple[int, float]:
-        """The first of the best actions, and its value. Quicker than `look`, as no array is passed."""
-        values, no_mask = self.values(observation), self.no_mask[:0]
-        action = greedy(values, no_mask, 0.0)
-        return action, values[action]
+    @brief
+    def best_action(self, observation: Any) -> int:
+        """The first of the best actions. Quicker than `look`, as no array is passed."""
+        return greedy(self.values(observation), self.no_mask[:0], 0.0)
+
+    @kernel
+    @brief
+    def best_value(self, observation: Any) -> float:
+        return highest(self.values(observation), self.no_mask[:0])
 
     @kernel
     def fill(self, observations: Array, table: Floats) -> None:

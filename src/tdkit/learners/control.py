@@ -30,12 +30,18 @@ class Acting(Learner):
     @unlocked
     def act(self, observation: Any, mask: Any = None) -> Any:
         """The first of the best allowed actions. Repeatable, and changes nothing."""
-        with self._lock:
+        self._lock.acquire()
+        try:
+            readout = self._readout
+            if mask is None and type(observation) is int and 0 <= observation < readout.plain_states:
+                return readout.best_action(observation)
             read = self._kit.reader.encode(observation)
             if mask is None and not self.problem.masked:
-                return self._decode(self._readout.best(read)[0])
+                return self._decode(readout.best_action(read))
             allowed = mask_at(self.problem, read, mask, required=self.mask_actions)
-            return self._decode(self._readout.best_allowed(read, allowed))
+            return self._decode(readout.best_allowed(read, allowed))
+        finally:
+            self._lock.release()
 
     def policy(self, explore: bool = False, masks: Bools | None = None) -> Any:
         """A snapshot of the greedy policy or, with `explore`, of the one that is followed while learning.
@@ -133,15 +139,18 @@ class Control(Acting):
     @unlocked
     def value(self, observation: Any, mask: Any = None) -> float:
         """The best allowed action's value."""
-        with self._lock:
+        self._lock.acquire()
+        try:
             read = self._kit.reader.encode(observation)
             if mask is None and not self.problem.masked:
-                return float(self._readout.best(read)[1])
+                return float(self._readout.best_value(read))
             if mask is None and (model_masks(self.problem) is None or type(read) is not int):
                 allowed = NO_MASK
             else:
                 allowed = mask_at(self.problem, read, mask, required=False)
             return float(self._readout.view.seen[self._readout.best_allowed(read, allowed)])
+        finally:
+            self._lock.release()
 
     def values(self, observations: Any) -> Floats:
         """`action_values` for many observations: `[rows, actions]`."""

@@ -137,7 +137,8 @@ class Learner(Method):
         mask: Any = None,
     ) -> Any:
         """Learn from the last action's result. Return the next action, or None once the episode is over."""
-        with self._lock:
+        self._lock.acquire()
+        try:
             feeder = self.feeder
             if feeder.way != STEPPED:
                 raise ValueError("No episode is under way: call start(observation) before step")
@@ -147,6 +148,8 @@ class Learner(Method):
             if action < 0:
                 action = feeder.settle_step(action)
             return None if action == OVER else self._decode(action)
+        finally:
+            self._lock.release()
 
     def replay(
         self,

@@ -60,9 +60,12 @@ class Prediction(Learner):
     @unlocked
     def value(self, observation: Any) -> float:
         """The expected return from this observation on."""
-        with self._lock:
+        self._lock.acquire()
+        try:
             self._readout.refresh()
-            return float(self._readout.best(self._kit.reader.encode(observation))[1])
+            return float(self._readout.best_value(self._kit.reader.encode(observation)))
+        finally:
+            self._lock.release()
 
     def values(self, observations: Any) -> Floats:
         """`value` for many observations."""

@@ -22,18 +22,28 @@ class Readout:
     ) -> None:
         self.view = View.of(kit.encoder, weights, columns)
         self._kit, self._columns, self._refresh = kit, columns, refresh
+        problem, reader = kit.problem, kit.reader
+        plain = isinstance(reader, Finite) and reader.plain and problem.actions and problem.actions.plain
+        self.plain_states = problem.observations.size if plain and not problem.masked else 0
+        """An int below this is a state's own number, and so is its action: neither needs converting."""
 
     @cached_property
-    def best(self) -> Callable[[Any], tuple[int, float]]:
-        """From an observation that is already read, to the first of its best actions and that one's value."""
-        best: Callable[..., Any] = View.best.bind(self.view, like=(self._kit.reader.blank(),))
-        return best
+    def best_action(self) -> Callable[[Any], int]:
+        """From an observation that is already read, to the number of the first of its best actions."""
+        return self._bind(View.best_action)
+
+    @cached_property
+    def best_value(self) -> Callable[[Any], float]:
+        return self._bind(View.best_value)
 
     @cached_property
     def best_allowed(self) -> Callable[[Any, Bools], int]:
-        """As `best`, within a mask. It returns the action, and leaves every value in `view.seen`."""
-        look: Callable[..., int] = View.look.bind(self.view, like=(self._kit.reader.blank(), NO_MASK))
-        return look
+        """As `best_action`, within a mask. It leaves every value in `view.seen`."""
+        return self._bind(View.look, NO_MASK)
+
+    def _bind(self, kernel: Any, *more: Any) -> Callable[..., Any]:
+        bound: Callable[..., Any] = kernel.bind(self.view, like=(self._kit.reader.blank(), *more))
+        return bound
 
     def refresh(self) -> None:
         if self._refresh:

@@ -5,7 +5,18 @@ is compiled, with every method and `@inline` function it calls, for the classes 
 given. Compiled code cannot allocate and does not check indices. docs/architecture.md has the reasons.
 """
 
-from tdkit.core.compiler.functions import flat, inline, kernel, outlined, rarely, variants, vectorised
+from tdkit.core.compiler.functions import brief, flat, inline, kernel, outlined, rarely, variants, vectorised
 from tdkit.core.compiler.parts import Part, Scratch
 
-__all__ = ["Part", "Scratch", "flat", "inline", "kernel", "outlined", "rarely", "variants", "vectorised"]
+__all__ = [
+    "Part",
+    "Scratch",
+    "brief",
+    "flat",
+    "inline",
+    "kernel",
+    "outlined",
+    "rarely",
+    "variants",
+    "vectorised",
+]

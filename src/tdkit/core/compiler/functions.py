@@ -130,3 +130,9 @@ def outlined(function: F) -> F:
     """Let a long method stay a call. Copying it into each caller costs compile time, and gains nothing."""
     vars(function)["outlined"] = True
     return function
+
+
+def brief(function: F) -> F:
+    """Let a kernel keep the GIL, where releasing it would be much of the cost. Put it below `@kernel`."""
+    vars(function)["brief"] = True
+    return function
