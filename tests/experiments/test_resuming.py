@@ -88,6 +88,26 @@ def test_a_frame_is_seen_however_it_reaches_the_environment(way, tmp_path, monke
         sweep(tmp_path, env(20))
 
 
+def test_data_that_reset_rewrites_counts_but_an_episode_does_not(tmp_path, monkeypatch):
+    class Shuffling(Holding):
+        def reset(self, *, seed=None, options=None):
+            self.data = self.data[::-1]
+            return super().reset()
+
+    monkeypatch.setitem(
+        gymnasium.registry, "Shuffling-v0", EnvSpec("Shuffling-v0", partial(Shuffling, [1, 2]))
+    )
+    env = gymnasium.make("Shuffling-v0")
+    sweep(tmp_path / "played", env)
+    env.reset()
+    sweep(tmp_path / "played", env)
+    first, second = gymnasium.make("Shuffling-v0"), gymnasium.make("Shuffling-v0")
+    second.unwrapped.data = [20, 2]
+    sweep(tmp_path / "edited", first)
+    with pytest.raises(ValueError, match="has changed"):
+        sweep(tmp_path / "edited", second)
+
+
 def test_options_that_differ_only_in_their_data_are_told_apart(tmp_path):
     def features(size):
         held = collections.deque([size])

@@ -31,9 +31,7 @@ class Baseline(NamedTuple):
 
 def baseline(inner: Any) -> Baseline:
     """Record an unwrapped environment's attributes."""
-    return Baseline(
-        digests(inner), as_made=getattr(inner, "_np_random", None) is None and not _has_state(inner)
-    )
+    return Baseline(digests(inner), as_made=unstarted(inner))
 
 
 def attributes(layer: Any) -> dict[str, Any]:
@@ -100,10 +98,10 @@ def _is_helper(value: Any) -> bool:
     return getattr(type(value), "__module__", "").split(".")[0] not in _VALUES
 
 
-def _has_state(inner: Any) -> bool:
-    """Does it have an attribute that only `reset` makes?"""
-    cls = type(inner)
-    return not (written_by(cls, "reset") - written_by(cls, "__init__")).isdisjoint(vars(inner))
+def unstarted(inner: Any) -> bool:
+    """Is there no sign of an episode: no generator, and no attribute that only `reset` makes?"""
+    made_by_reset = written_by(type(inner), "reset") - written_by(type(inner), "__init__")
+    return getattr(inner, "_np_random", None) is None and made_by_reset.isdisjoint(vars(inner))
 
 
 def written_by(cls: type, *methods: str) -> frozenset[str]:

@@ -39,19 +39,20 @@ def _wrapper(wrapper: Any) -> list[Any]:
     return [type(wrapper), {name: value for name, value in vars(wrapper).items() if name != "env"}]
 
 
-def of_contents(problem: Problem) -> str:
-    """By the attributes of the environment and its wrappers, less their episode. Raises UnseenError.
+def of_contents(problem: Problem, with_state: bool = False) -> str:
+    """By the attributes of the environment and its wrappers. Raises UnseenError.
 
+    Those that `reset` writes count only `with_state`.
     Where each run makes its own, an attribute that cannot be read, or that differs each time, is known by the
     id's options or by the function that makes it.
     """
     twin, examined = problem.twin(), problem.examined
     if twin is not None and is_built_in(type(twin)):
         return ""  # its table or its constants are all that the runs use, and `of_problem` has those
-    digests = _attribute_digests(problem.env)
+    digests = _attribute_digests(problem.env, with_state)
     if problem.remakeable and twin is None:
         with Problem(examined.id or examined.maker) as second:
-            again = _attribute_digests(second.env)
+            again = _attribute_digests(second.env, with_state)
         steady = {key: digest for key, digest in digests.items() if digest == again.get(key)}
     else:
         steady = digests
@@ -63,11 +64,11 @@ def of_contents(problem: Problem) -> str:
     return of_everything([seen, maker, twin])
 
 
-def _attribute_digests(env: Any) -> dict[str, str | UnseenError]:
+def _attribute_digests(env: Any, with_state: bool) -> dict[str, str | UnseenError]:
     stack = layers(env)
     digests: dict[str, str | UnseenError] = {}
     for depth, layer in enumerate([stack[-1]] if transparent(env) else reversed(stack)):
-        state = settings.state_of(type(layer))
+        state = frozenset() if with_state else settings.state_of(type(layer))
         held = {name: value for name, value in settings.attributes(layer).items() if name not in state}
         for name, value in ({"class": type(layer)} | held).items():
             try:

@@ -1,11 +1,13 @@
 """What a sweep's folder says about it, and whether another call may add to that folder."""
 
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from tdkit.core.arrays import Ints
 from tdkit.core.fingerprints import UnseenError, fingerprint, of_everything
+from tdkit.envs.instances.settings import unstarted
 from tdkit.experiments.results.labels import cell
 from tdkit.experiments.sweep.fingerprints import of_contents, of_problem
 from tdkit.experiments.sweep.grid import Setting
@@ -66,7 +68,7 @@ def _shared_by_all_runs(runner: Runner) -> dict[str, list[str]]:
     else:
         truth = "given values"
     length = f"{scoring.total:,} {scoring.unit}"
-    return {
+    same = {
         "env": [fingerprint([of_problem(problem), problem.limit]), problem.name],
         "what env holds": _contents(of_contents, problem, problem.name),
         "length": [length, length],
@@ -74,6 +76,12 @@ def _shared_by_all_runs(runner: Runner) -> dict[str, list[str]]:
         "truth": [fingerprint(runner.truth), truth],
         "points": [str(scoring.points), str(scoring.points)],
     }
+    # What `reset` writes may be data too. It can be compared between calls whose environments are unused.
+    if unstarted(problem.examined.given.unwrapped):
+        same["what env was made with"] = _contents(
+            partial(of_contents, with_state=True), problem, problem.name
+        )
+    return same
 
 
 def _digest(option: Any, value: Any, same: dict[str, list[str]]) -> str:
