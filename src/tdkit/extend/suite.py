@@ -149,11 +149,12 @@ def _takes_alpha(make: Make) -> bool:
 
 def converges(make: Make) -> None:
     """With α and ε decaying, it reaches what dynamic programming computes."""
-    random, steps = np.random.default_rng(1), 600_000
+    random = np.random.default_rng(1)
     transitions = random.dirichlet(np.ones(STATES), (STATES, ACTIONS))
     rewards = random.permuted(np.tile([0.0, 0.5, 1.0], (STATES, 1)), axis=1) + random.random((STATES, 1))
     problem = MDP(transitions, rewards, start=np.full(STATES, 1 / STATES))
     options, decaying = make(problem).options, dict[str, Any]()
+    steps = 60_000 if "batch_size" in options else 600_000  # a batch learns from each step many times
     if options.get("epsilon") is not None:
         decaying["epsilon"] = Linear(1.0, 0.0, steps=steps * 3 // 4)
     if options["alpha"] == "auto" and options.get("network") is None and _takes_alpha(make):

@@ -56,7 +56,7 @@ class Kit:
         self.problem, self.options, self.columns = problem, options, columns
         self.batch = batch  # sum the increments, and never apply them
         self.reader, self.encoder = self.encoding()
-        self.actions = problem.actions.size if problem.actions else 1
+        self.actions = self.count_actions()
         self.clock = Clock()
         self.chance = Random()  # the rule's own random stream
         self.settings: dict[str, Timed] = {}
@@ -69,6 +69,10 @@ class Kit:
     def encoding(self) -> Encoding:
         """What reads an observation in Python, and what turns it into features in compiled code."""
         return choose(self.options["features"], self.problem, replayed=self.replays > 0).bind(self.problem)
+
+    def count_actions(self) -> int:
+        """How many actions the agent chooses among."""
+        return self.problem.actions.size if self.problem.actions else 1
 
     def state(self) -> dict[str, Any]:
         """Whatever must be saved that no part holds."""

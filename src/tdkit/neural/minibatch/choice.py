@@ -26,7 +26,7 @@ def checked_batch_network(name: str, value: Any) -> Any:
     return checks.choice(name, value, [CNN]) if isinstance(value, str) else checked_network(name, value)
 
 
-def _sides(shape: tuple[int, ...]) -> int:
+def sides(shape: tuple[int, ...]) -> int:
     """The axis of an image's height: the first of the two neighbours that span the most."""
     return max(range(len(shape) - 1), key=lambda axis: min(shape[axis : axis + 2]))
 
@@ -35,7 +35,7 @@ def is_image(space: Any) -> bool:
     """A Box of uint8 with a height and a width. Channels come first or last, and frames may be stacked."""
     if not isinstance(space, Box) or space.dtype != np.uint8 or len(space.shape) < 2:
         return False
-    return bool(min(space.shape[_sides(space.shape) :][:2]) >= _SMALLEST_IMAGE and space.high.min() > 0)
+    return bool(min(space.shape[sides(space.shape) :][:2]) >= _SMALLEST_IMAGE and space.high.min() > 0)
 
 
 def settled_network(options: dict[str, Any], given: dict[str, Any], space: Any) -> Any:
@@ -117,7 +117,7 @@ class Design:
         if self.network == CNN:
             for head in heads:
                 seed = int(random.integers(2**63))
-                modules.append(Convolutional(self.shape, _sides(self.shape), head.outputs, head.gain, seed))
+                modules.append(Convolutional(self.shape, sides(self.shape), head.outputs, head.gain, seed))
         if self.device is not None:
             modules = [each.to(module.checked_device(self.device)) for each in modules]
         outputs = [head.outputs for head in heads]

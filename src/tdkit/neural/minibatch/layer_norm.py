@@ -28,6 +28,14 @@ class NormalisedPerceptron(BatchPerceptron):
             "factors": np.zeros((len(sizes), rounded_up(rows, TALL), LANES), np.float32),
         }
 
+    def draw(self, random: np.random.Generator, gain: float, head_gain: float) -> None:
+        """Hidden layers start as torch's do. With no biases, one would see only its input's direction."""
+        super().draw(random, gain, head_gain)
+        *hidden, _, _ = self._split(self.parameters.weights)
+        for weights, biases in zip(hidden[::2], hidden[1::2], strict=True):
+            bound = len(weights) ** -0.5
+            weights[:], biases[:] = (random.uniform(-bound, bound, part.shape) for part in (weights, biases))
+
     def _activate(self, layer: int) -> None:
         weights, level = self.parameters.weights, layer + 1
         biases = self._biases(weights, layer, self.count)

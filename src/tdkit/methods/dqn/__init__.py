@@ -1,0 +1,5 @@
+"""Deep Q-networks."""
+
+from tdkit.methods.dqn.learner import DQN
+
+__all__ = ["DQN"]
