@@ -7,6 +7,7 @@ random numbers are drawn beforehand, and not timed. tdkit also standardises inpu
 
 import sys
 from functools import partial
+from itertools import pairwise
 
 import harness
 
@@ -22,7 +23,7 @@ DQN_BATCH, SAC_BATCH = 64, 100
 def first_layers(random, *sizes):
     return [
         (np.float32(random.uniform(-1, 1, (inputs, outputs)) / inputs**0.5), np.zeros(outputs, np.float32))
-        for inputs, outputs in zip(sizes, sizes[1:], strict=False)
+        for inputs, outputs in pairwise(sizes)
     ]
 
 

@@ -94,7 +94,15 @@ def masked_ppo():
     return agent.v.astype(np.float32)
 
 
+def sac():
+    agent = td.SAC("Pendulum-v1", network=(3,), seed=0, batch_size=5, buffer=8, warmup=10)
+    agent.learn(steps=15)
+    return agent.act([1.0, 0.0, 0.0])
+
+
 RUNS = [
+    partial(learned, td.DQN, POLE, network=(3,), batch_size=5, buffer=50, warmup=115),
+    sac,
     partial(learned, td.Sarsa, "Acrobot-v1", n=3, features=F.Polynomial(1), temperature=1.0),
     partial(
         learned, td.ExpectedSarsa, LAKE, lam=0.8, trace="dutch", features=F.Table(MATRIX), initial_value=1.0
@@ -144,6 +152,9 @@ StepSize Target Traced Twin Window Wrapper
 LEFT_OUT = {
     "Replay": "a published figure's own rule, which that figure's test runs",
     "ModuleNetwork": "never compiled",
+    "BatchPerceptron": "tested against torch",
+    "Tanh": "tested against torch",
+    "WithinTorch": "never compiled",
     "TorchNetwork": "never compiled",
 }
 

@@ -21,7 +21,9 @@ LEARNERS = [cls for cls in methods.learners().values() if issubclass(cls, Learne
 PROBLEMS = ["FrozenLake-v1", "Blackjack-v1", "tdkit/MaximizationBias-v0", "MountainCar-v0"]
 VALUES = {
     "alpha": [1e-4, S.Linear(1e-4, 0, steps=30), S.VisitCount(0.6), "swift"],
+    "batch_size": [2],
     "behavior": ["uniform"],
+    "device": [],
     "epsilon": [0.0, 1.0, S.Exponential(1, 0.1, episodes=3)],
     "features": [F.Tiles(2, 2, size=5), F.Fourier(1), F.RBF(2), F.Identity(), F.Aggregate(2)],
     "gamma": [0.0, 1.0],
@@ -34,6 +36,8 @@ VALUES = {
     "network": [(3,)],
     "policy": [],  # needs the problem's spaces
     "seed": [],
+    "threads": [],
+    "warmup": [60],
 }
 """For the options that `values` cannot serve well from the declaration alone."""
 

@@ -109,7 +109,7 @@ def _batch_perceptron(network: BatchPerceptron, inputs: Features) -> Tensor:
     for weights, biases in hidden:
         sums = units @ weights + biases
         if isinstance(network, layer_norm.NormalisedPerceptron):
-            sums = _normalised(sums, layer_norm._EPSILON)
+            sums = _normalised(sums, layer_norm.EPSILON)
         units = sums.apply({activations.Relu: "Relu", activations.Tanh: "Tanh"}[type(network.activation)])
     outputs: Tensor = units @ head + head_biases
     return outputs

@@ -41,7 +41,7 @@ class DQN(DeepReplay, Control):
     epsilon: Any = Linear(1.0, 0.01, steps=5000)
     hold: int | None = option(
         default=None,
-        help="Repeat a random action for up to hold × epsilon steps. By default 100, or 1 if epsilon is given.",
+        help="A random action lasts up to hold × epsilon steps. By default 100, or 1 if epsilon is given.",
         check=count,
     )
     double: bool = option(

@@ -10,7 +10,7 @@ from tdkit.core.compiler.blocks import LANES, load, root, row_sums, store, windo
 from tdkit.neural.minibatch.perceptron import BatchPerceptron, rounded_up
 from tdkit.neural.minibatch.products import NARROW, NARROW_ROW, TALL, multiply, unchanged
 
-_EPSILON = 1e-5
+EPSILON = 1e-5
 
 
 class NormalisedPerceptron(BatchPerceptron):
@@ -55,7 +55,7 @@ class NormalisedPerceptron(BatchPerceptron):
                 deviations = (load(units, row, i, NARROW) - mean) * load(self.real, level, i, NARROW_ROW)
                 squares = squares + deviations * deviations
                 store(scores, row, i, deviations)
-            factor = 1.0 / root(share * row_sums(squares) + _EPSILON)
+            factor = 1.0 / root(share * row_sums(squares) + EPSILON)
             store(self.factors[level], row, 0, factor)
             for i in range(0, width, LANES):
                 score = factor * load(scores, row, i, NARROW)
