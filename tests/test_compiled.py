@@ -152,8 +152,6 @@ StepSize Target Traced Twin Window Wrapper
 LEFT_OUT = {
     "Replay": "a published figure's own rule, which that figure's test runs",
     "ModuleNetwork": "never compiled",
-    "BatchPerceptron": "tested against torch",
-    "Tanh": "tested against torch",
     "WithinTorch": "never compiled",
     "TorchNetwork": "never compiled",
 }
