@@ -16,7 +16,8 @@ from tdkit.learners.method import Method
 from tdkit.neural.minibatch.choice import CNN, checked_batch_network, uses_torch, working_with
 from tdkit.neural.minibatch.inputs import observer
 from tdkit.neural.minibatch.network import BatchNetwork
-from tdkit.neural.minibatch.replay import Batches, Pacing, ValueScale
+from tdkit.neural.minibatch.replay import Batches, Pacing, ValueUnit
+from tdkit.schedules import Swift, VisitCount
 
 _FIRST_ALPHA, _PATIENCE = 1e-3, 100_000.0
 """An automatic α starts at this, and has halved after so many updates."""
@@ -27,6 +28,8 @@ _STEPS, _BYTES = 100_000, 2**31
 def _step_size(name: str, value: Any) -> Any:
     if isinstance(value, str):
         return checks.choice(name, value, ["auto"])
+    if isinstance(value, VisitCount | Swift):
+        raise ValueError(f"{name}={value!r} is not for networks: pass a number, a schedule or 'auto'")
     timed(name, value, Clock(), MOST_ALPHA)
     return value
 
@@ -118,8 +121,8 @@ class ReplayKit(Kit):
             gamma=options["gamma"],
         )
 
-    def value_scale(self) -> ValueScale:
-        return ValueScale(gamma=self.options["gamma"], offset=self.options["initial_value"])
+    def value_scale(self) -> ValueUnit:
+        return ValueUnit(gamma=self.options["gamma"], offset=self.options["initial_value"])
 
     def can_retime(self, name: str, value: Any) -> bool:
         return True

@@ -11,7 +11,7 @@ from tdkit.engine.policies import greedy, highest
 from tdkit.engine.rules.base import Moment, Rule
 from tdkit.engine.weights.base import Weights
 from tdkit.neural.minibatch.network import BatchNetwork
-from tdkit.neural.minibatch.replay import Batches, Lens, Pacing, ValueScale
+from tdkit.neural.minibatch.replay import Batches, Lens, Pacing, ValueUnit
 
 
 class NetworkValues(Weights):
@@ -19,7 +19,7 @@ class NetworkValues(Weights):
 
     network: Final[BatchNetwork]
     lens: Lens
-    scale: ValueScale
+    scale: ValueUnit
     outputs: Scratch
 
     @outlined
@@ -50,7 +50,7 @@ class SquaredErrors(Part):
     """The loss over a batch: half the mean of (Q(s, a) - G - γⁿ Q_target(s', a'))², in the network's unit."""
 
     batches: Batches
-    scale: ValueScale
+    scale: ValueUnit
     next_actions: Scratch
     slopes: Scratch
 

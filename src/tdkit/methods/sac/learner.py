@@ -49,7 +49,6 @@ class SAC(DeepReplay):
     True
     """
 
-    n: int = 1
     entropy: Any = option(
         default="auto", help="w: the reward for a nat of the policy's entropy, or 'auto'.", check=_weight
     )
@@ -157,6 +156,7 @@ class SAC(DeepReplay):
         """One that leaves the learner's present action alone."""
         actor = self._rule.actor if explore else self._rule.averaged
         lens, controls = Lens.of(self._kit.observer.inputs), Controls.of(self.problem.action_space)
+        controls.persistence = self._rule.controls.persistence
         return SquashedGaussian(actor, lens, controls, explore)
 
     def _make_feeder(

@@ -8,7 +8,7 @@ from tdkit.core.arrays import Array, zeros
 from tdkit.core.compiler import Part, Scratch, flat, inline, kernel, outlined
 from tdkit.core.random import Random
 from tdkit.methods.sac.steering import NARROWEST, WIDEST, bounded
-from tdkit.neural.minibatch.replay import Batches, ValueScale
+from tdkit.neural.minibatch.replay import Batches, ValueUnit
 
 _LOG_CONSTANT = 0.5 * math.log(2.0 * math.pi) + math.log(4.0)
 
@@ -29,7 +29,7 @@ class SoftLosses(Part):
     """Each array has a row for each step of the batch."""
 
     batches: Batches
-    scale: ValueScale
+    scale: ValueUnit
     pairs: Scratch  # the critics' inputs: a state's, and then an action
     noise: Scratch  # standard normal draws
     deviations: Scratch  # the same, times the policy's spreads
@@ -42,7 +42,7 @@ class SoftLosses(Part):
     actor_slopes: Scratch
 
     @classmethod
-    def of(cls, batches: Batches, scale: ValueScale, actions: int) -> "SoftLosses":
+    def of(cls, batches: Batches, scale: ValueUnit, actions: int) -> "SoftLosses":
         rows, inputs = batches.now.shape
         pairs = zeros("A batch", rows, inputs + actions, dtype=np.float32)
         return cls(

@@ -26,9 +26,11 @@ from tdkit.neural.minibatch.replay import Lens
 
 NARROWEST, WIDEST = -20.0, 2.0
 """Bounds on the logarithm of the policy's spread, as in the paper's code."""
-_PERSISTENCE = 0.9
-"""The correlation of the exploring noise from step to step. Independent pushes would mostly cancel."""
-_FRESHNESS = math.sqrt(1.0 - _PERSISTENCE**2)
+_PERSISTENCE, _FADING = 0.9, 20_000
+"""The exploring noise has this correlation from step to step at first, and none after so many steps.
+
+Independent pushes mostly cancel, and find no distant goal. Lasting ones would spoil fine control later on.
+"""
 
 
 @inline
@@ -41,7 +43,8 @@ class Controls(Part):
 
     scale: Final[ActionScale]
     squashed: Floats  # from -1 to 1
-    noise: Floats  # standard normal, and slow to change
+    noise: Floats  # standard normal
+    persistence: float = _PERSISTENCE
 
     @classmethod
     def of(cls, space: Any) -> "Controls":
@@ -54,11 +57,12 @@ class Controls(Part):
     @kernel
     def steer(self, outputs: Array, explore: bool, random: Random) -> None:
         """From the actor's row of outputs: each coordinate's mean, and then each one's log spread."""
-        size = len(self.squashed)
+        size, kept = len(self.squashed), self.persistence
+        self.persistence = max(kept - _PERSISTENCE / _FADING, 0.0)
         for i in range(size):
             unsquashed = np.float64(outputs[0, i])
             if explore:
-                self.noise[i] = _PERSISTENCE * self.noise[i] + _FRESHNESS * random.normal()
+                self.noise[i] = kept * self.noise[i] + math.sqrt(1.0 - kept * kept) * random.normal()
                 unsquashed += math.exp(bounded(outputs[0, size + i])) * self.noise[i]
             self.squashed[i] = math.tanh(unsquashed)
 

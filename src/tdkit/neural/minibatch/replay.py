@@ -97,7 +97,7 @@ class Lens(Part):
         self.inputs.gather(self.row, self.first, self.table)
 
 
-class ValueScale(Part):
+class ValueUnit(Part):
     """A value is `offset` + `unit` × a network's output, so that the rewards' unit does not matter."""
 
     gamma: Final[float]
