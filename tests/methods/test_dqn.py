@@ -99,10 +99,6 @@ def test_updates_are_those_of_a_plain_torch_loop(network, double, n):
     assert_allclose(rule.weights.read()[:, 0], expected, atol=2e-4)
 
 
-def test_it_is_repeatable_once_it_trains():
-    td.check_learner(td.DQN, skip=["converges", "ways_agree"], **SMALL, buffer=50, train_every=5)
-
-
 def test_the_units_of_observations_and_rewards_change_nothing():
     log, agents = random_log(), []
     log["rewards"] = np.r_[np.zeros(12), np.linspace(1, 30, ROWS - 12)]

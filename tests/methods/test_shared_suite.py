@@ -8,12 +8,14 @@ from tdkit.extend.suite import CHECKS
 from tdkit.learners.learner import Learner
 
 LEARNERS = [cls for cls in methods.learners().values() if issubclass(cls, Learner)]
+SHORT_RUNS = {td.DQN: {"network": (8,), "batch_size": 4, "buffer": 50, "warmup": 5, "train_every": 7}}
+"""Options under which a method trains within the short checks, and quickly."""
 
 
 @pytest.mark.usefixtures("interpreted")
 @pytest.mark.parametrize("cls", LEARNERS)
 def test_every_learner_passes_the_short_checks(cls):
-    td.check_learner(cls, skip="converges")
+    td.check_learner(cls, skip="converges", **SHORT_RUNS.get(cls, {}))
 
 
 @pytest.mark.parametrize("cls", LEARNERS)
