@@ -24,6 +24,7 @@ from .methods.actor_critic import ActorCritic as ActorCritic
 from .methods.differential_sarsa import DifferentialSarsa as DifferentialSarsa
 from .methods.distributional_td import DistributionalTD as DistributionalTD
 from .methods.double_q_learning import DoubleQLearning as DoubleQLearning
+from .methods.dqn import DQN as DQN
 from .methods.dyna_q import DynaQ as DynaQ
 from .methods.emphatic_td import EmphaticTD as EmphaticTD
 from .methods.expected_sarsa import ExpectedSarsa as ExpectedSarsa
@@ -35,6 +36,7 @@ from .methods.nexting import Nexting as Nexting
 from .methods.ppo import PPO as PPO
 from .methods.prioritized_sweeping import PrioritizedSweeping as PrioritizedSweeping
 from .methods.q_learning import QLearning as QLearning
+from .methods.sac import SAC as SAC
 from .methods.sarsa import Sarsa as Sarsa
 from .methods.td import TD as TD
 from .planning.average import average_reward as average_reward
