@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 from gymnasium import spaces
-from shipped import compare, samples
+from shipped import compare, samples, some_masks
 from torch import nn
 
 import tdkit as td
@@ -78,3 +78,60 @@ def test_a_module_that_is_not_one_graph_is_refused(tmp_path):
     with pytest.raises(ValueError, match="Branching cannot be exported"):
         td.QLearning(td.Spaces(BOX, 2), network=Branching(3, 2)).export(tmp_path / "policy.onnx")
     assert not list(tmp_path.iterdir())
+
+
+# -- Networks that learn from batches
+
+MOTORS = spaces.Box(np.float32([[-2, 10, -np.inf]]), np.float32([[2, 10.5, 0.5]]))
+MIXED = spaces.Dict(place=BOX, gear=spaces.Discrete(3, start=1), lamps=spaces.MultiBinary(2))
+SWITCHES = spaces.MultiDiscrete([3, 4], start=[-1, 5])
+
+
+def experienced(agent, observer, network):
+    """With statistics, and with weights and biases far from their first."""
+    seen = samples(agent.problem.observations.space, 20, seed=1)
+    observer.inputs.notice_all(observer.rows(seen))
+    state, random = network.state(), np.random.default_rng(0)
+    for array in state["weights"]:
+        array[...] = random.normal(size=array.shape) / np.sqrt(len(array) if array.ndim > 1 else 20)
+    network.resume(state)
+    return agent
+
+
+def ppo(observations, actions, **options):
+    agent = td.PPO(td.Spaces(observations, actions), seed=0, **{"network": (8, 5)} | options)
+    return experienced(agent, agent._model.observer, agent._model.actor)
+
+
+@pytest.mark.parametrize(
+    ("space", "actions", "options"),
+    [
+        (BOX, spaces.Discrete(4, start=2), {}),
+        (MIXED, SWITCHES, {}),
+        (spaces.MultiDiscrete([40, 40]), spaces.MultiBinary(70), {}),
+        (spaces.Discrete(30), spaces.Dict(a=spaces.Discrete(2), b=SWITCHES), {}),
+        (BOX, SWITCHES, {"joint_actions": True, "features": td.features.Tiles(4, 4, size=20)}),
+        (spaces.Box(0, 255, (5,), np.uint8), 4, {}),
+    ],
+)
+def test_ppo_with_discrete_actions(space, actions, options, tmp_path):
+    chosen = compare(ppo(space, actions, **options), tmp_path, samples(space, 25))
+    assert len(np.unique(chosen, axis=0)) > 1
+
+
+def test_ppo_with_a_mask_for_each_dimension(tmp_path):
+    masks = np.hstack([some_masks(25, 3), some_masks(25, 4)])
+    compare(ppo(BOX, SWITCHES, mask_actions=True), tmp_path, samples(BOX, 25), masks)
+
+
+def test_ppo_scales_and_clips_continuous_actions(tmp_path):
+    observations = np.float32(np.random.default_rng(0).normal([120, 0, 3], [40, 0.02, 0], (40, 3)))
+    actions = compare(ppo(BOX, MOTORS, network=()), tmp_path, observations, tolerance=1e-5)
+    assert all(action in MOTORS for action in actions)
+    assert ((actions == MOTORS.high).any(axis=0) & (actions < MOTORS.high).any(axis=0)).all()
+
+
+def test_ppo_on_images(tmp_path):
+    images = spaces.Box(0, 255, (16, 20, 3), np.uint8)
+    agent = td.PPO(td.Spaces(images, spaces.Box(-100, 100, (2,))), seed=0)
+    assert np.ptp(compare(agent, tmp_path, samples(images, 4), tolerance=1e-5), axis=0).min() > 1e-3

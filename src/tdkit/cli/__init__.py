@@ -34,6 +34,7 @@ def _about(
 
 app.command()(learning.learn)
 app.command()(learning.evaluate)
+app.command()(learning.export)
 app.command()(solving.solve)
 app.command()(predicting.fit)
 app.command()(predicting.predict)

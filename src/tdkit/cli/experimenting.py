@@ -29,7 +29,9 @@ def sweep(
     truth: Annotated[
         bool, typer.Option("--truth", help="Score by the error against the exact values.")
     ] = False,
-    score: Annotated[str | None, typer.Option(help="return, or length.")] = None,
+    score: Annotated[
+        str | None, typer.Option(help="return or length, over the whole run; or greedy, at its end.")
+    ] = None,
     points: Annotated[int, typer.Option(help="The most points in a learning curve.")] = 250,
     seed: Annotated[int | None, typer.Option(help="Chooses another series of seeds.")] = None,
     workers: Annotated[int | None, typer.Option(help="By default, one for each core.")] = None,

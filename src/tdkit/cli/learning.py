@@ -1,5 +1,6 @@
 """`tdkit learn` and `tdkit evaluate`."""
 
+import os
 import time
 from pathlib import Path
 from typing import Annotated, Any
@@ -10,6 +11,7 @@ import typer
 import tdkit as td
 from tdkit import methods
 from tdkit.cli import arguments, output
+from tdkit.core.files import expanded, replaceable
 from tdkit.learners.assess import Standing, assess, exact_values
 from tdkit.learners.evaluate import CAP
 from tdkit.learners.learner import Learner
@@ -111,6 +113,7 @@ def evaluate(
     env_option: arguments.EnvOptions = None,
     max_episode_steps: int | None = None,
     explore: Annotated[bool, typer.Option("--explore", help="Act as while learning.")] = False,
+    video: Annotated[Path | None, typer.Option(help="Film one more episode in this file (.gif).")] = None,
     plot: output.Plot = None,
     json: output.Json = False,
 ) -> None:
@@ -119,9 +122,13 @@ def evaluate(
     if env_option and env is None:
         raise ValueError("--env-option needs --env, to say which environment to make")
     made = env and arguments.environment(env, env_option, max_episode_steps)
-    agent = td.load(file, env=made) if made else td.load(file)
-    if not isinstance(agent, Method):
-        raise ValueError(f"{file} holds a {type(agent).__name__}, which does not play an environment")
+    agent, filmed = _learner_in(file, made), None
+    if video:
+        from tdkit.reports.video import film
+
+        for driver in ("SDL_AUDIODRIVER", "SDL_VIDEODRIVER"):  # or pygame complains on a server
+            os.environ.setdefault(driver, "dummy")
+        filmed = film(agent, video, seed=seed, explore=explore, max_episode_steps=max_episode_steps)
     played = td.evaluate(agent, episodes, seed=seed, explore=explore, max_episode_steps=max_episode_steps)
     if plot:
         td.plot(agent, None, plot, evaluation=played)
@@ -138,4 +145,31 @@ def evaluate(
     }
     if cut:
         facts["truncated"] = f"{cut:,}, at the step limit"
+    if filmed:
+        facts["video"] = f"{video}: {filmed.steps:,} steps, with a return of {output.text(filmed.mean)}"
     return output.print_facts(facts)
+
+
+def export(
+    file: Annotated[Path, typer.Argument(help="A saved learner.")],
+    out: Annotated[Path | None, typer.Option(help="The ONNX file; by default FILE, ending in .onnx.")] = None,
+    env: Annotated[str | None, typer.Option(help="Its environment, if the file cannot rebuild that.")] = None,
+    env_option: arguments.EnvOptions = None,
+    json: output.Json = False,
+) -> None:
+    """Write a saved learner's greedy policy as an ONNX file, which runs without tdkit."""
+    out = out or file.with_suffix(".onnx")
+    if replaceable(out) == expanded(file).resolve():
+        raise ValueError(f"{out} is the saved learner itself. Pass another --out.")
+    agent = _learner_in(file, env and arguments.environment(env, env_option))
+    agent.export(out)
+    if json:
+        return output.print_json({"env": agent.problem.name, "out": out})
+    return print(f"{type(agent).__name__} on {agent.problem.name}: its policy is in {out}")
+
+
+def _learner_in(file: Path, env: Any) -> Method:
+    agent = td.load(file, env=env) if env else td.load(file)
+    if not isinstance(agent, Method):
+        raise ValueError(f"{file} holds a {type(agent).__name__}, which does not play an environment")
+    return agent

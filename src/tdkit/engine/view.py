@@ -11,6 +11,7 @@ from tdkit.core.compiler import Part, Scratch, brief, kernel
 from tdkit.core.progress import spans
 from tdkit.engine.policies import greedy, highest
 from tdkit.engine.weights.base import Weights
+from tdkit.envs.masks import first_best
 from tdkit.envs.problem import Problem
 from tdkit.envs.spaces import Finite
 from tdkit.features.encoders import Encoder
@@ -74,6 +75,8 @@ class View(Part):
 
     def best_actions(self, observations: Array, masks: Bools) -> Ints:
         """The first of the best allowed actions, for each row. Python only."""
+        if (values := self.weights.values_at_once(observations)) is not None:
+            return first_best(values[:, : len(self.seen)], masks)
         actions = np.empty(len(observations), np.int64)
         for rows in spans(len(actions)):
             self.choose(observations[rows], masks[rows], actions[rows])

@@ -8,7 +8,7 @@ import numpy as np
 from gymnasium.spaces import Dict, MultiBinary
 
 from tdkit.core import checks
-from tdkit.core.arrays import Bools
+from tdkit.core.arrays import Array, Bools, Ints
 from tdkit.envs.problem import Problem
 from tdkit.envs.spaces import Finite, Vector
 
@@ -95,6 +95,30 @@ def mask_at(problem: Problem, state: Any, mask: Any, *, required: bool) -> Bools
     if required or masks is None or type(state) is not int:
         raise missing_mask("mask=")
     return np.asarray(masks[state])
+
+
+def masks_at(problem: Problem, read: Array, masks: Any, counts: list[int], *, required: bool) -> Bools:
+    """`mask_at`, for a batch that has been read. The result has no columns if every action is allowed.
+
+    `counts` are the choices in each of the action's dimensions, if those are chosen apart.
+    """
+    if masks is None and not problem.masked:
+        return np.empty((len(read), 0), bool)
+    if masks is None:
+        known = None if required else model_masks(problem)
+        if known is None or read.ndim != 1:  # only row numbers have one axis
+            raise missing_mask("masks=")
+        return np.asarray(known[read])
+    allowed = checks.shaped("masks", checks.flags("masks", masks), (len(read), sum(counts)))
+    for dimension in np.split(allowed, np.cumsum(counts)[:-1], axis=1):
+        if not (some := dimension.any(axis=1)).all():
+            raise ValueError(f"masks[{some.argmin()}] allows no action")
+    return np.ascontiguousarray(allowed)
+
+
+def first_best(scores: Array, allowed: Bools) -> Ints:
+    """Each row's first allowed column with the highest score. Masks with no columns allow all."""
+    return np.asarray((np.where(allowed, scores, -np.inf) if allowed.shape[1] else scores).argmax(axis=1))
 
 
 def table_masks(problem: Problem, masks: Any) -> Bools | None:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from tdkit.core import checks
-from tdkit.envs.masks import model_masks
+from tdkit.envs.masks import choice_counts, model_masks
 from tdkit.envs.problem import Problem
 from tdkit.envs.spaces import Finite, Vector, array_form
 from tdkit.export.features import BUILT_IN, Features, coordinates, features_of, row_major_strides
@@ -20,7 +20,7 @@ _OUTSIDE = "observation is outside its space"
 
 
 class PolicyGraph(Graph):
-    """A method calls `observe`, turns the features into numbers, and ends with `choose` or `act`."""
+    """A method calls `observe`, turns the features into numbers, and ends with `choose` or `steer`."""
 
     def __init__(self, problem: Problem, mask_actions: bool) -> None:
         super().__init__()
@@ -61,7 +61,7 @@ class PolicyGraph(Graph):
         actions = self._problem.actions
         assert actions is not None
         best = _first_best(scores, self._allowed(actions.size))
-        self.act(coordinates(best, np.array(choice_counts(actions))) + actions.low)
+        self._end(coordinates(best, np.array(choice_counts(actions))) + actions.low)
 
     def choose_each(self, scores: Tensor, dimensions: Vector) -> None:
         """As `choose`, given a score for each choice in each of the action's dimensions."""
@@ -69,9 +69,13 @@ class PolicyGraph(Graph):
         allowed = self._allowed(int(starts[-1]))
         heads = [np.arange(start, end) for start, end in pairwise(starts)]
         best = [_first_best(scores.take(head), allowed and allowed.take(head)) for head in heads]
-        self.act(side_by_side(best) + dimensions.low)
+        self._end(side_by_side(best) + dimensions.low)
 
-    def act(self, actions: Tensor) -> None:
+    def steer(self, outputs: Tensor, scale: Any) -> None:
+        """End with continuous actions. `scale` has their `middle`, `radius`, `low` and `high`."""
+        self._end((outputs * scale.radius + scale.middle).clip(scale.low, scale.high))
+
+    def _end(self, actions: Tensor) -> None:
         """End with these `[batch, coordinates]` as the output "action"."""
         self.output(_port("action", self._problem.action_space), actions)
 
@@ -95,7 +99,3 @@ def _first_best(scores: Tensor, allowed: Tensor | None) -> Tensor:
         return scores.first_highest()
     any_allowed = allowed.to(np.float32).reduce("ReduceSum", axis=1).to(bool)
     return scores.where(allowed, -np.inf).first_highest().provided(any_allowed, "mask allows no action")
-
-
-def choice_counts(space: Finite | Vector) -> list[int]:
-    return [int(count) for count in space.high - space.low + 1]

@@ -1,6 +1,5 @@
 """Weights and networks, as operators."""
 
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -90,9 +89,7 @@ def _normalised(sums: Tensor, epsilon: float) -> Tensor:
 
 
 def _perceptron(network: perceptron.Perceptron, inputs: Features) -> Tensor:
-    shapes = [(count + 1, width) for count, width in pairwise(network.sizes)]  # the last row is the biases
-    pieces = np.split(network.read(), np.cumsum([rows * width for rows, width in shapes])[:-1])
-    *hidden, head = (piece.reshape(shape) for piece, shape in zip(pieces, shapes, strict=True))
+    *hidden, head = network.layers()
     units = inputs
     for layer in hidden:
         sums = units @ layer[:-1] + layer[-1]

@@ -9,7 +9,7 @@ from tdkit.core.arrays import Bools, Floats, read_only
 from tdkit.core.locking import unlocked
 from tdkit.core.options import option
 from tdkit.engine.policies import EpsilonGreedy, Exploring, Softmax
-from tdkit.envs.masks import NO_MASK, mask_at, model_masks, table_masks
+from tdkit.envs.masks import NO_MASK, mask_at, masks_at, model_masks, table_masks
 from tdkit.envs.problem import Problem
 from tdkit.envs.spaces import Finite
 from tdkit.experience.given_policies import TABLE_LIMIT, LearnedPolicy, PolicySnapshot
@@ -21,7 +21,6 @@ from tdkit.export.values import values_of
 from tdkit.learners.kit import Kit
 from tdkit.learners.learner import Learner
 from tdkit.learners.prediction import Player
-from tdkit.learners.shipping import masks_at
 
 
 class Acting(Learner):

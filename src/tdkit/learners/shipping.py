@@ -5,10 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tdkit.core import checks
-from tdkit.core.arrays import Array, Bools
 from tdkit.core.files import PathLike
-from tdkit.envs.masks import missing_mask, model_masks
 from tdkit.envs.problem import Problem
 from tdkit.export.policy import PolicyGraph
 from tdkit.learners.saving import Saveable
@@ -58,22 +55,3 @@ class Shippable(Saveable):
         raise ValueError(
             f"{type(self).__name__} has no learned policy to export. Use a control method, such as td.auto's."
         )
-
-
-def masks_at(problem: Problem, read: Array, masks: Any, counts: list[int], *, required: bool) -> Bools:
-    """`mask_at`, for a batch that has been read. The result has no columns if every action is allowed.
-
-    `counts` are the choices in each of the action's dimensions, if those are chosen apart.
-    """
-    if masks is None and not problem.masked:
-        return np.ones((len(read), 0), bool)
-    if masks is None:
-        known = None if required else model_masks(problem)
-        if known is None or read.ndim != 1:  # only row numbers have one axis
-            raise missing_mask("masks=")
-        return np.asarray(known[read])
-    allowed = checks.shaped("masks", checks.flags("masks", masks), (len(read), sum(counts)))
-    for dimension in np.split(allowed, np.cumsum(counts)[:-1], axis=1):
-        if not (some := dimension.any(axis=1)).all():
-            raise ValueError(f"masks[{some.argmin()}] allows no action")
-    return np.ascontiguousarray(allowed)

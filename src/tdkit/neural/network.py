@@ -20,6 +20,10 @@ class Network(Part):
         """The outputs. The next call may overwrite the array."""
         raise NotImplementedError
 
+    def predict(self, table: Floats) -> Floats:
+        """The outputs for many rows of inputs. It leaves the latest `forward` as it was. Python only."""
+        raise NotImplementedError
+
     def backward(self, marks: Floats) -> None:
         """g = the gradient of marks · outputs, at the latest `forward`."""
         raise NotImplementedError

@@ -7,7 +7,7 @@ from typing import Final
 import numpy as np
 
 from tdkit.core.arrays import Floats, Ints
-from tdkit.core.compiler import Scratch, inline, outlined, vectorised
+from tdkit.core.compiler import Scratch, inline, kernel, outlined, vectorised
 from tdkit.engine.weights.vectors import add_scaled, dot
 from tdkit.neural.network import Network, count_weights
 
@@ -30,6 +30,22 @@ def _normalise(sums: Floats) -> float:
     for i in range(len(sums)):
         sums[i] = (sums[i] - mean) * factor
     return factor
+
+
+@inline
+def _activate(sums: Floats) -> float:
+    """Turn a hidden layer's sums into its units, in place. Return the factor that normalised them."""
+    factor = _normalise(sums) if len(sums) >= NARROWEST else 1.0
+    for i in range(len(sums)):
+        sums[i] = max(sums[i], LEAK * sums[i])
+    return factor
+
+
+@kernel
+def _activate_rows(table: Floats, biases: Floats) -> None:
+    for row in range(len(table)):
+        add_scaled(table[row], 1.0, biases)
+        _activate(table[row])
 
 
 @inline
@@ -114,11 +130,23 @@ class Perceptron(Network):
                 row += width
             first += count
             if layer < len(sizes) - 1:
-                if width >= NARROWEST:
-                    self.factors[layer] = _normalise(sums)
-                for i in range(width):
-                    sums[i] = max(sums[i], LEAK * sums[i])
+                self.factors[layer] = _activate(sums)
         return units[first:]
+
+    def layers(self) -> list[Floats]:
+        """A view of each layer's weights, whose last row is the biases. Python only."""
+        layers, start, w = [], 0, self.w
+        for count, width in pairwise(self.sizes.tolist()):
+            layers.append(w[start : start + (count + 1) * width].reshape(count + 1, width))
+            start += (count + 1) * width
+        return layers
+
+    def predict(self, table: Floats) -> Floats:
+        *hidden, head = self.layers()
+        for layer in hidden:
+            table = table @ layer[:-1]
+            _activate_rows(table, layer[-1])
+        return table @ head[:-1] + head[-1]
 
     @outlined
     def backward(self, marks: Floats) -> None:

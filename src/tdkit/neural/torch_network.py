@@ -38,6 +38,10 @@ class TorchNetwork(Network):
             tensors.outputs = outputs = tensors.module(inputs)
         return np.array(outputs.tolist()[0])
 
+    def predict(self, table: Floats) -> Floats:
+        with steady(), torch.no_grad():
+            return to_array(self.tensors.module(table))
+
     def backward(self, marks: Floats) -> None:
         tensors = self.tensors
         outputs, slopes = tensors.outputs, marks.tolist() + [0.0] * (tensors.module.outputs - len(marks))

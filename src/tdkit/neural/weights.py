@@ -5,13 +5,15 @@ from typing import Any, Final
 
 import numpy as np
 
-from tdkit.core.arrays import Floats
+from tdkit.core.arrays import Array, Floats
 from tdkit.core.compiler import Part, Scratch, kernel, outlined
 from tdkit.engine.clock import Clock
 from tdkit.engine.weights.base import Traced, Weights
 from tdkit.neural.inputs import Inputs
 from tdkit.neural.network import Network
 
+_BLOCK_ROWS, _BLOCK_INPUTS = 512, 2**20
+"""The most that a network is given at once, so that its layers' units stay in the cache."""
 _RANGE = 10.0
 """What a network outputs for the largest return so far. At 1, its hidden layers would learn too slowly."""
 
@@ -92,6 +94,17 @@ class NetworkWeights(Traced, Weights):
         for column in range(len(self.outputs)):
             self.outputs[column] = self.offset + unit * outputs[column]
         return self.outputs
+
+    def values_at_once(self, observations: Array) -> Floats | None:
+        inputs, network = self.scales.inputs, self.network
+        if inputs.encoder.sparse and network.is_compilable():  # row by row, it skips the inputs that are 0
+            return None
+        outputs = np.empty((len(observations), len(self.outputs)))
+        rows = max(1, min(_BLOCK_ROWS, _BLOCK_INPUTS // inputs.encoder.size))
+        for start in range(0, len(outputs), rows):
+            table = inputs.table(inputs.kept(observations[start : start + rows]))
+            outputs[start : start + rows] = network.predict(table)
+        return self.offset + self.unit() * outputs
 
     def value(self, x: Any, column: int) -> float:
         return float(self.values(x)[column])

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from tdkit.core.arrays import Floats
+from tdkit.core.arrays import Array, Floats
 from tdkit.core.compiler import Part
 
 
@@ -19,6 +19,10 @@ class Weights(Part):
     def values(self, x: Any) -> Floats:
         """Every column's prediction. The next call may overwrite the array; do not write to it."""
         raise NotImplementedError
+
+    def values_at_once(self, observations: Array) -> Floats | None:
+        """`values` for observations that have been read, if that is quicker than row by row. Python only."""
+        return None
 
     def difference(self, x: Any, gamma: float, later: Any) -> float:
         """γ V(later) - V(x), in the first column."""

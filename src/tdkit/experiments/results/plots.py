@@ -56,7 +56,7 @@ def curves(results: "Results", ax: Any, bands: bool = True) -> Any:
         if lost[row]:
             name += f" ({lost[row]:,} lost)"
         lines.append(sweep_plots.Line(name, results.positions, means[row], half))
-    sweep_plots.curves(ax, lines, results.scoring.unit, results.scoring.label, results.scoring.sign)
+    sweep_plots.curves(ax, lines, results.scoring.unit, results.scoring.curve_label, results.scoring.sign)
     return ax.figure
 
 

@@ -62,10 +62,11 @@ def page(results: "Results") -> "Page":
 
     about, scoring = results.about, results.scoring
     fixed = f" All have {label(about.options)}." if about.options else ""
+    score = f"{'final' if scoring.greedy else 'mean'} {scoring.label}"
     page = Page(f"Sweep on {about.env}").verdict(" ".join(verdict(results)))
     page.text(
-        f"{results.census()}. Each run lasts {scoring.total:,} {scoring.unit}. Its score is its mean "
-        f"{scoring.label}, and {'higher' if scoring.sign > 0 else 'lower'} is better.{fixed} A run that "
+        f"{results.census()}. Each run lasts {scoring.total:,} {scoring.unit}. Its score is its {score}, "
+        f"and {'higher' if scoring.sign > 0 else 'lower'} is better.{fixed} A run that "
         "diverged, failed or finished no episode is lost: it is in no mean, and its setting ranks last."
     )
 

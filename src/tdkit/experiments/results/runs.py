@@ -23,3 +23,5 @@ class Runs(NamedTuple):
     ends: Ints
     steps: Ints
     diverged: Bools
+    greedy: Floats | None = None
+    """The return of the greedy policy that each ended with, if that is the score."""

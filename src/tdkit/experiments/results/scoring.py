@@ -8,8 +8,10 @@ from tdkit.core.arrays import Array, Bools, Floats, Ints
 from tdkit.core.compiler import kernel
 from tdkit.experiments.results.runs import Budget, Runs
 
-SCORES = ("return", "length", "error")
-RATE = "reward per step"
+SCORES = ("return", "greedy", "length", "error")
+RATE, GREEDY_RATE = "reward per step", "greedy reward per step"
+ENDLESS = {"return": RATE, "greedy": GREEDY_RATE}
+"""What each measure becomes in a task that never ends."""
 _LONGEST_ERROR = 1000  # characters that are kept of a failed run's message
 
 
@@ -61,12 +63,23 @@ class Scoring(NamedTuple):
     @property
     def sign(self) -> int:
         """1 if a higher score is better, and -1 if a lower one is."""
-        return 1 if self.measure in ("return", RATE) else -1
+        return -1 if self.measure in ("length", "error") else 1
 
     @property
     def label(self) -> str:
         """The measure, as an axis names it."""
-        return {"length": "steps per episode", "error": "RMS error"}.get(self.measure, self.measure)
+        labels = {"greedy": "greedy return", "length": "steps per episode", "error": "RMS error"}
+        return labels.get(self.measure, self.measure)
+
+    @property
+    def greedy(self) -> bool:
+        """Is a run scored by the policy that it ends with? Its curve still shows the episodes on the way."""
+        return self.measure in ("greedy", GREEDY_RATE)
+
+    @property
+    def curve_label(self) -> str:
+        """What the curves show, as an axis names it."""
+        return f"{self.label.removeprefix('greedy ')} while exploring" if self.greedy else self.label
 
     def block(self, setting: int, seeds: Ints, runs: Runs, endless: bool) -> Block:
         """Score finished runs. `endless` says that their "episodes" are stretches of a task with no end."""
@@ -78,9 +91,11 @@ class Scoring(NamedTuple):
             # With a zero in front of each run, the sums round exactly as those of `history.returns.mean()`.
             sums = np.add.reduceat(np.insert(values, starts, 0.0), starts + np.arange(len(starts)))
             scores = sums / (runs.steps if self.measure == RATE else counts)
+        if runs.greedy is not None:
+            scores = np.where(counts > 0, runs.greedy, np.nan)
         diverged = runs.diverged | ((counts > 0) & ~np.isfinite(scores))
         scores[diverged] = np.nan
-        values = values / runs.lengths if self.measure == RATE else values
+        values = values / runs.lengths if self.measure in (RATE, GREEDY_RATE) else values
         _draw_curves(values, runs.lengths, runs.ends, self.unit == "steps", self.width, curves)
         curves[np.isnan(scores)] = np.nan
         episodes = np.where(diverged | endless, 0, counts)

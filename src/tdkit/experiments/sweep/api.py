@@ -54,7 +54,8 @@ def sweep(
         grid: Lists of values by option, all combined; or a list of such dicts.
         seeds: A count, or a list. Every setting gets the same.
         truth: Exact values to score against, or True to have `td.solve` find them for each setting.
-        score: "return", "length" or, with `truth`, "error": its mean over a run's episodes.
+        score: "return", "length" or, with `truth`, "error": its mean over a run's episodes. Or "greedy": the
+            return of the greedy policy that a run ends with.
         points: The most points in a learning curve. Each is the mean of a stretch of the run.
         seed: With a count of seeds, each number gives another, separate series of them.
         workers: By default, one for each core.

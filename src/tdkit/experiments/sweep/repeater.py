@@ -21,6 +21,7 @@ from tdkit.experience.driver import NO_TRUTH
 from tdkit.experiments.results.runs import Budget, Runs
 from tdkit.learners.learner import Learner
 from tdkit.learners.method import Method
+from tdkit.learners.watching.greedy import GreedyReturn
 
 _ROWS = 2**16  # episodes that the journal holds at first
 
@@ -33,6 +34,7 @@ class Series(Part):
     steps: Final[int]
     episodes: Final[int]
     stretch: Final[int]
+    singly: Final[bool]  # return after each run, so that Python can look at what it learned
     ends: Ints
     taken: Ints
     diverged: Bools
@@ -78,6 +80,8 @@ def repeat(agent: Agent, world: World, journal: Journal, truth: NoTruth, series:
             return status
         if status == DIVERGED or clock.steps == series.steps or journal.episodes == goal:
             series.end(journal.episodes, clock.steps, status == DIVERGED)
+            if series.singly:
+                break
     return 0
 
 
@@ -101,7 +105,8 @@ def repeatable(learner: Method, measured: bool) -> bool:
 class Repeater:
     """Takes over a new learner. Each run is, bit for bit, that of a new learner with the run's seed."""
 
-    def __init__(self, learner: Learner, budget: Budget, truth: Any) -> None:
+    def __init__(self, learner: Learner, budget: Budget, truth: Any, greedy: bool = False) -> None:
+        self.learner, self.greedy = learner, greedy
         feeder = learner.feeder
         assert isinstance(feeder.world, World)
         self.budget, self.feeder, self.agent, self.world = budget, feeder, feeder.agent, feeder.world
@@ -121,6 +126,7 @@ class Repeater:
             steps=self.budget.steps or NO_LIMIT,
             episodes=self.budget.episodes or NO_LIMIT,
             stretch=self.budget.stretch or NO_LIMIT,
+            singly=self.greedy,
             ends=np.zeros(len(seeds), np.int64),
             taken=np.zeros(len(seeds), np.int64),
             diverged=np.zeros(len(seeds), bool),
@@ -138,10 +144,11 @@ class Repeater:
         """
         rows = min(_ROWS, len(seeds) * (self.budget.episodes or self.budget.steps or 1))
         journal, series, given = Journal.sized(rows), self._series(seeds, self._snapshot.copies), 0
+        greedy = np.full(len(seeds), np.nan)
         while given < len(seeds):
             failure = None
             try:
-                self._advance(journal, series)
+                self._advance(journal, series, greedy)
             except Exception as error:
                 failure = error
             last, new = series.first, slice(given, series.done)
@@ -152,19 +159,23 @@ class Repeater:
                 ends=series.ends[new],
                 steps=series.taken[new],
                 diverged=series.diverged[new],
+                greedy=greedy[new] if self.greedy else None,
             )
             if failure:
                 raise failure
             given, series.first = series.done, 0
             journal = _from_row(journal, last) if given < len(seeds) else journal
 
-    def _advance(self, journal: Journal, series: Series) -> None:
+    def _advance(self, journal: Journal, series: Series, greedy: Floats) -> None:
         agent, due = self.agent, time.perf_counter() + CHUNK / 2
         while series.done < len(series.seeds) and journal.episodes < len(journal.returns):
             if (began := time.perf_counter()) > due:
                 return
+            run = series.done
             status = repeat(agent, self.world, journal, self.truth, series, self.pace.size)
             self.pace.took(series.worked, time.perf_counter() - began)
+            if self.greedy and series.done > run and not series.diverged[run]:
+                greedy[run] = GreedyReturn(self.learner, int(series.seeds[run])).measure().mean
             if status:
                 self.feeder.driver.respond(status)
                 self._snapshot.follow()
@@ -183,7 +194,7 @@ def _from_row(journal: Journal, first: int) -> Journal:
     return moved
 
 
-def alone(learner: Any, budget: Budget, truth: Any) -> Runs:
+def alone(learner: Any, budget: Budget, truth: Any, greedy: bool = False) -> Runs:
     """One run of any method, through its own `learn`."""
     options = {"progress": False} | ({} if truth is None else {"truth": truth})
     try:
@@ -203,6 +214,7 @@ def alone(learner: Any, budget: Budget, truth: Any) -> Runs:
         ends=np.array([len(returns)]),
         steps=np.array([steps]),
         diverged=np.array([diverged]),
+        greedy=np.array([GreedyReturn(learner).measure().mean]) if greedy and not diverged else None,
     )
 
 

@@ -17,7 +17,7 @@ from tdkit.engine.agent import NO_LIMIT
 from tdkit.experience.worlds import refuse_endless
 from tdkit.experiments.results.labels import label
 from tdkit.experiments.results.runs import Budget
-from tdkit.experiments.results.scoring import RATE, SCORES, Block, Scoring
+from tdkit.experiments.results.scoring import ENDLESS, SCORES, Block, Scoring
 from tdkit.experiments.sweep.grid import Setting
 from tdkit.experiments.sweep.repeater import Repeater, alone, repeatable
 from tdkit.experiments.sweep.source import EnvSource
@@ -104,9 +104,12 @@ class Runner:
             if len(unlimited) < len(settings) or not unbroken:
                 raise ValueError(f"{problem.name} never ends, and this sweep needs max_episode_steps")
             self.budget = self.budget._replace(stretch=self.scoring.width)
-            self.scoring = self.scoring._replace(measure=RATE if self.truth is None else "error")
+            measure = self.scoring.measure
+            self.scoring = self.scoring._replace(measure=ENDLESS.get(measure, measure))
 
     def _check(self, learner: Method) -> None:
+        if self.scoring.greedy and not learner.controls:
+            raise ValueError("it learns no policy, so score='greedy' does not suit it. Try truth=True.")
         if isinstance(learner, Learner) and learner.options.get("exploring_starts"):
             _ = learner.feeder.world  # it refuses an environment whose state cannot be set
         if self.truth is not None:
@@ -165,7 +168,7 @@ class Runner:
                 getattr(other.feeder.agent, stream).state = getattr(learner.feeder.agent, stream).state
             if fingerprint(other.feeder.agent) != fingerprint(learner.feeder.agent):
                 return None
-        return Repeater(learner, self.budget, self._truth(learner))
+        return Repeater(learner, self.budget, self._truth(learner), self.scoring.greedy)
 
     def _alone(self, setting: Setting, seed: np.int64) -> Any:
         """One run, with a learner and an environment of its own."""
@@ -173,7 +176,7 @@ class Runner:
         with self.source.fresh(setting.options) as env:
             learner = self._learner(own, int(seed), env)
             with learner.problem:
-                return alone(learner, self.budget, self._truth(learner))
+                return alone(learner, self.budget, self._truth(learner), self.scoring.greedy)
 
     @staticmethod
     def _learner(setting: Setting, seed: int, env: Any) -> Method:

@@ -9,9 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tdkit.learners.evaluate import evaluate, evaluates_apart
+from tdkit.learners.evaluate import CAP, evaluate, evaluates_apart
 from tdkit.learners.method import Method
 from tdkit.planning.average import average_reward
+from tdkit.planning.following import expected_return
 from tdkit.planning.solving import solve
 
 EPISODES = {True: 100, False: 20}
@@ -27,10 +28,11 @@ class GreedyReturn:
     """The undiscounted return or, if the task never ends, the reward per step.
 
     It is exact where the model is known. Elsewhere each measurement plays the same seeded episodes, so that
-    two of them differ by the policy and not by luck.
+    two of them differ by the policy and not by luck. `seed` chooses them, and is by default the agent's.
     """
 
-    def __init__(self, agent: Method) -> None:
+    def __init__(self, agent: Method, seed: int | None = None) -> None:
+        self._seed = agent.options["seed"] if seed is None else seed
         self._agent, self._problem, self._model = agent, agent.problem, agent.problem.known_model()
         self._latest: tuple[int, Score] | None = None
 
@@ -46,9 +48,20 @@ class GreedyReturn:
     def measure(self) -> Score:
         steps = self._agent.total_steps
         if self._latest is None or self._latest[0] != steps:
-            exact = self._exact(self._agent) if self._agent.controls else None
+            exact = self._exact_greedy() if self._agent.controls else None
             self._latest = steps, self._played() if exact is None else Score(exact)
         return self._latest[1]
+
+    def _exact_greedy(self) -> float | None:
+        """Following the policy is quicker than solving. With no time limit, it stops as `evaluate` does."""
+        model, limit = self._model, self._problem.limit
+        if model is not None and (model.episodic or limit) and hasattr(self._agent, "policy"):
+            table = self._agent.policy()
+            if isinstance(table, np.ndarray):
+                value = expected_return(model, table.argmax(axis=1), limit or CAP)
+                if math.isfinite(value):
+                    return value
+        return self._exact(self._agent)
 
     def _exact(self, policy: Method | None) -> float | None:
         problem, value = self._problem, math.nan
@@ -62,7 +75,7 @@ class GreedyReturn:
 
     def _played(self) -> Score:
         episodes = EPISODES[self._problem.twin() is not None]
-        seed = int(np.random.default_rng([self._agent.options["seed"], episodes]).integers(2**48))
+        seed = int(np.random.default_rng([self._seed, episodes]).integers(2**48))
         with _global_generators_kept():
             played = evaluate(self._agent, episodes, seed=seed, progress=False)
         return Score(played.mean, played.standard_error)

@@ -2,6 +2,7 @@
 
 import math
 from functools import reduce
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -9,9 +10,11 @@ from gymnasium.spaces import Box, MultiBinary, MultiDiscrete
 
 from tdkit.core import checks
 from tdkit.core.arrays import Array, Bools, Floats, check_fits
-from tdkit.envs.masks import choice_counts, dimension_masks, joint_mask
+from tdkit.envs.masks import NO_MASK, choice_counts, dimension_masks, first_best, joint_mask
 from tdkit.envs.problem import Problem
-from tdkit.envs.spaces import UNBOUNDED, Finite, Vector, codec
+from tdkit.envs.spaces import UNBOUNDED, Finite, Vector, codec, unflatten_many
+from tdkit.export.graph import Tensor
+from tdkit.export.policy import PolicyGraph
 from tdkit.methods.ppo.distributions import Categorical, Distribution, Gaussian
 
 _MOST_OUTPUTS = 2**16
@@ -30,6 +33,14 @@ class Actions:
 
     def decode(self, actions: Array) -> list[Any]:
         """An element of the space for each row."""
+        raise NotImplementedError
+
+    def likeliest(self, outputs: Floats, allowed: Bools) -> Any:
+        """The greedy action for each row of the actor's outputs, as `actions` gives them."""
+        raise NotImplementedError
+
+    def export(self, outputs: Tensor, graph: PolicyGraph) -> None:
+        """End a graph with the same."""
         raise NotImplementedError
 
     def discrete(self, user: str) -> "Choices":
@@ -52,10 +63,14 @@ class Continuous(Actions):
         return Gaussian.within(low, high, np.maximum(abs(low), abs(high)) < UNBOUNDED, steps, epsilon)
 
     def decode(self, actions: Array) -> list[Any]:
-        scaled = np.minimum(
-            np.maximum(self.scale.middle + self.scale.radius * actions, self.box.low), self.box.high
-        )
-        return list(scaled.astype(self.space.dtype).reshape(-1, *self.space.shape))
+        return list(self.likeliest(actions, NO_MASK))
+
+    def likeliest(self, outputs: Floats, allowed: Bools) -> Any:
+        scaled = self.scale.middle + self.scale.radius * outputs
+        return unflatten_many(self.space, np.minimum(np.maximum(scaled, self.box.low), self.box.high))
+
+    def export(self, outputs: Tensor, graph: PolicyGraph) -> None:
+        graph.steer(outputs, self.scale)
 
 
 class Choices(Actions):
@@ -74,6 +89,19 @@ class Choices(Actions):
         if self.joint is None:
             return list(map(self.dimensions.decode, self.dimensions.low + actions))
         return list(map(self.joint.decode, actions[:, 0].tolist()))
+
+    def likeliest(self, outputs: Floats, allowed: Bools) -> Any:
+        if self.joint is not None:
+            return self.joint.decode_many(first_best(outputs, allowed))
+        heads = [slice(start, end) for start, end in pairwise(np.cumsum([0, *self.counts]))]
+        choices = np.column_stack([first_best(outputs[:, head], allowed[:, head]) for head in heads])
+        return unflatten_many(self.space, self.dimensions.low + choices)
+
+    def export(self, outputs: Tensor, graph: PolicyGraph) -> None:
+        if self.joint is None:
+            graph.choose_each(outputs, self.dimensions)
+        else:
+            graph.choose(outputs)
 
     def holds(self, actions: Array) -> bool:
         return bool(((actions >= 0) & (actions < self.counts)).all())

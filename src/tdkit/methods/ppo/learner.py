@@ -9,11 +9,13 @@ from tdkit.core import checks
 from tdkit.core.arrays import Array, Bools, Floats, check_fits, read_only
 from tdkit.core.progress import Progress
 from tdkit.envs import wrapper_state
-from tdkit.envs.masks import mask_at, table_masks
+from tdkit.envs.masks import mask_at, masks_at, table_masks
 from tdkit.envs.problem import Problem
 from tdkit.envs.spaces import Finite, Spaces
 from tdkit.experience.given_policies import TABLE_LIMIT
 from tdkit.experience.history import History
+from tdkit.export.policy import PolicyGraph
+from tdkit.export.values import batch_outputs
 from tdkit.learners.method import compare_spaces
 from tdkit.methods.ppo import collector
 from tdkit.methods.ppo.model import FrozenPolicy, Model
@@ -112,6 +114,20 @@ class PPO(PPOOptions):
     def values(self, observations: Any) -> Floats:
         """`value` for many observations."""
         return self._model.values(self._model.observer.rows(observations))
+
+    def _act_on_batch(self, observations: Any, masks: Any) -> Any:
+        model = self._model
+        read = model.observer.reader.encode_many(observations)
+        counts = [] if masks is None else model.actions.discrete("masks").counts
+        allowed = masks_at(self.problem, read, masks, counts, required=self.mask_actions)
+        with model.working():
+            outputs = model.observer.outputs_at(model.actor, read)
+        return model.actions.likeliest(outputs, allowed)
+
+    def _add_policy(self, graph: PolicyGraph) -> None:
+        model, (reader, inputs, _) = self._model, self._model.observer
+        x = graph.observe(reader, inputs.encoder)
+        model.actions.export(batch_outputs(model.actor, inputs, x), graph)
 
     def _all_states(self) -> Array:
         states, observer = self.problem.observations, self._model.observer

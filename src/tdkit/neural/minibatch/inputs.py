@@ -177,6 +177,14 @@ class Observer(NamedTuple):
             outputs[start : start + len(picks)] = network.predict(table[: len(picks)])
         return outputs
 
+    def outputs_at(self, network: BatchNetwork, observations: Array) -> Floats:
+        """`outputs` for observations that have been read, whose features need not all fit in memory."""
+        outputs, rows = np.empty((len(observations), network.outputs)), self.most_rows(len(observations))
+        for start in range(0, len(outputs), rows):
+            features = self.inputs.kept(observations[start : start + rows])
+            outputs[start : start + rows] = self.outputs(network, features)
+        return outputs
+
 
 def observer(problem: Problem, features: Any, convolved: bool = False) -> Observer:
     """`features` is the option. `convolved` says that the default convolutional network will read it."""
