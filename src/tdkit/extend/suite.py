@@ -30,6 +30,8 @@ def _corridor() -> MDP:
 
 
 class _Recorder(gymnasium.Wrapper[Any, Any, Any, Any]):
+    """The corridor as a Python environment, which keeps each transition as a row of a log."""
+
     def __init__(self) -> None:
         super().__init__(gymnasium.wrappers.TimeLimit(_corridor(), LIMIT))
         self.rows: list[tuple[Any, ...]] = []
@@ -40,8 +42,9 @@ class _Recorder(gymnasium.Wrapper[Any, Any, Any, Any]):
 
     def step(self, action: Any) -> Any:
         result = self.env.step(action)
-        self.rows.append((self.observation, action, result[1], result[0], *result[2:4]))
-        self.observation = result[0]
+        reached, reward, terminated, truncated, _ = result
+        self.rows.append((self.observation, action, reward, reached, terminated, truncated))
+        self.observation = reached
         return result
 
 
@@ -52,7 +55,8 @@ def _on_corridor(make: Make, seed: int = 3) -> Any:
 def ways_agree(make: Make) -> None:
     """`learn` (compiled or not), `start` and `step`, and `replay` (whole or split) give the same weights."""
     recorder, compiled = _Recorder(), _on_corridor(make)
-    driven, stepped, whole, pieces = (make(env, seed=3) for env in (recorder, *[Spaces(STATES, ACTIONS)] * 3))
+    driven = make(recorder, seed=3)
+    stepped, whole, pieces = (make(Spaces(STATES, ACTIONS), seed=3) for _ in range(3))
     history = driven.learn(episodes=60, record_td_errors=True)
     assert compiled.learn(episodes=60).compiled, "it did not run compiled"
     assert np.ptp(driven.weights) > 0, "it learned nothing"
