@@ -12,7 +12,7 @@ from torch import nn
 
 import tdkit as td
 from tdkit.core.random import Random
-from tdkit.methods.sac import losses
+from tdkit.methods.sac.draws import Draws
 
 SMALL = {"network": (8,), "batch_size": 4, "warmup": 5}
 UPRIGHT = np.array([1.0, 0.0, 0.0])
@@ -67,13 +67,13 @@ def descend(optimizer, loss):
 @pytest.mark.usefixtures("interpreted")
 @pytest.mark.parametrize(("modules", "entropy"), [(False, "auto"), (True, 0.3)])
 def test_updates_are_those_of_a_plain_torch_loop(modules, entropy, monkeypatch):
-    noises, fill = [], losses._fill_with_normals
+    noises, draw = [], Draws.draw
 
-    def recording(vector, random):
-        fill(vector, random)
-        noises.append(torch.tensor(vector.reshape(-1, 2), dtype=torch.float32))
+    def recording(draws, outputs, random):
+        draw(draws, outputs, random)
+        noises.append(torch.tensor(draws.noise[:, : len(outputs)].T))
 
-    monkeypatch.setattr(losses, "_fill_with_normals", recording)
+    monkeypatch.setattr(Draws, "draw", recording)
     torch.manual_seed(0)
     env, network, unit = Noise(), (perceptron(3, 4), perceptron(5, 1)) if modules else (5, 7), 2.0
     options = {"gamma": 0.9, "alpha": 0.01, "tau": 0.1, "batch_size": 6, "warmup": 10, "n": 1}
@@ -118,10 +118,12 @@ def test_updates_are_those_of_a_plain_torch_loop(modules, entropy, monkeypatch):
         assert_allclose(weights, torch_weights(module, transposed=not modules), atol=2e-4)
 
 
+@pytest.mark.usefixtures("interpreted")
 def test_the_noise_is_standard_normal():
-    noise = np.zeros(5001)
+    draws = Draws.sized(1, 5001)
     with np.errstate(over="ignore"):
-        losses._fill_with_normals(noise, Random.seeded(0))
+        draws.draw(np.zeros((5001, 2), np.float32), Random.seeded(0))
+    noise = draws.noise[0, :5001]
     assert stats.kstest(noise, "norm").pvalue > 0.01
     assert abs(np.corrcoef(noise[:-1:2], noise[1::2])[0, 1]) < 0.06
 

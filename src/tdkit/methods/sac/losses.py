@@ -1,28 +1,14 @@
 """The slopes of SAC's losses by its networks' outputs. Values are in the critics' own unit."""
 
-import math
+from typing import Final
 
 import numpy as np
 
 from tdkit.core.arrays import Array, zeros
-from tdkit.core.compiler import Part, Scratch, flat, inline, kernel, outlined
-from tdkit.core.random import Random
-from tdkit.methods.sac.steering import NARROWEST, WIDEST, bounded
+from tdkit.core.compiler import Part, Scratch, kernel, outlined
+from tdkit.methods.sac.draws import Draws
+from tdkit.methods.sac.steering import NARROWEST, WIDEST
 from tdkit.neural.minibatch.replay import Batches, ValueUnit
-
-_LOG_CONSTANT = 0.5 * math.log(2.0 * math.pi) + math.log(4.0)
-
-
-@inline
-def _fill_with_normals(vector: Array, random: Random) -> None:
-    """Marsaglia's polar method, which is four times as quick as `random.normal`."""
-    for i in range(0, len(vector), 2):
-        x = y = square = 0.0
-        while not 0.0 < square < 1.0:
-            x, y = random.between(-1.0, 1.0), random.between(-1.0, 1.0)
-            square = x * x + y * y
-        factor = math.sqrt(-2.0 * math.log(square) / square)
-        vector[i], vector[min(i + 1, len(vector) - 1)] = factor * x, factor * y
 
 
 class SoftLosses(Part):
@@ -30,9 +16,8 @@ class SoftLosses(Part):
 
     batches: Batches
     scale: ValueUnit
+    draws: Final[Draws]
     pairs: Scratch  # the critics' inputs: a state's, and then an action
-    noise: Scratch  # standard normal draws
-    deviations: Scratch  # the same, times the policy's spreads
     log_chances: Scratch  # of the actions drawn
     goals: Scratch  # for the critics
     first_slopes: Scratch  # by the first critic's output
@@ -49,8 +34,7 @@ class SoftLosses(Part):
             batches=batches,
             scale=scale,
             pairs=pairs,
-            noise=np.zeros((rows, actions)),
-            deviations=np.zeros((rows, actions)),
+            draws=Draws.sized(actions, rows),
             log_chances=np.zeros(rows),
             goals=np.zeros(rows),
             first_slopes=np.zeros((rows, 1), np.float32),
@@ -61,8 +45,8 @@ class SoftLosses(Part):
         )
 
     def _pair_with(self, states: Array) -> None:
-        for row in range(len(states)):
-            for i in range(states.shape[1]):
+        for i in range(states.shape[1]):
+            for row in range(len(states)):
                 self.pairs[row, i] = states[row, i]
 
     @kernel
@@ -70,31 +54,24 @@ class SoftLosses(Part):
         """Pair the batch's states with the actions that were taken in them."""
         batches, first = self.batches, self.batches.now.shape[1]
         self._pair_with(batches.now)
-        for row in range(len(self.pairs)):
-            for i in range(self.noise.shape[1]):
+        for i in range(batches.buffer.actions.shape[1]):
+            for row in range(len(self.pairs)):
                 self.pairs[row, first + i] = batches.buffer.actions[batches.rows[row], i]
 
     @kernel
     @outlined
     def pair_drawn(self, states: Array, outputs: Array) -> float:
         """Pair states with draws from the policy, given the actor's outputs there. Return its entropy."""
-        (rows, size), first, total = self.noise.shape, states.shape[1], 0.0
+        draws, first, total = self.draws, states.shape[1], 0.0
         self._pair_with(states)
-        _fill_with_normals(flat(self.noise), self.batches.random)
-        for row in range(rows):
-            log_chance = 0.0
-            for i in range(size):
-                noise, log_spread = self.noise[row, i], bounded(outputs[row, size + i])
-                self.deviations[row, i] = math.exp(log_spread) * noise
-                drawn = outputs[row, i] + self.deviations[row, i]
-                # Both tanh and log(1 - tanh²) follow from this, and keep their digits where tanh is near 1.
-                tail = math.exp(-2.0 * abs(drawn))
-                self.pairs[row, first + i] = math.copysign((1.0 - tail) / (1.0 + tail), drawn)
-                squashing = 2.0 * (abs(drawn) + math.log(1.0 + tail))
-                log_chance += squashing - 0.5 * noise * noise - log_spread - _LOG_CONSTANT
-            self.log_chances[row] = log_chance
-            total += log_chance
-        return -total / rows
+        draws.draw(outputs, self.batches.random)
+        self.log_chances.fill(0.0)
+        for i in range(len(draws.actions)):
+            for row in range(len(states)):
+                self.pairs[row, first + i] = draws.actions[i, row]
+                self.log_chances[row] += draws.log_chances[i, row]
+                total += draws.log_chances[i, row]
+        return -float(total) / len(states)
 
     @kernel
     def set_goals(self, first: Array, second: Array, weight: float) -> None:
@@ -123,14 +100,13 @@ class SoftLosses(Part):
     @kernel
     def differentiate_actor(self, outputs: Array, weight: float) -> None:
         """The slopes of the mean of weight × log π - min(Q₁, Q₂), with the noise held still."""
-        (rows, size), first = self.noise.shape, self.batches.now.shape[1]
-        share = 1.0 / rows
-        for row in range(rows):
-            for i in range(size):
+        size, first, share = len(self.draws.actions), self.batches.now.shape[1], 1.0 / len(outputs)
+        for i in range(size):
+            for row in range(len(outputs)):
                 action = np.float64(self.pairs[row, first + i])
                 by_action = self.by_first[row, first + i] + self.by_second[row, first + i]
                 by_mean = by_action * (1.0 - action * action) + 2.0 * weight * action
-                by_spread = by_mean * self.deviations[row, i] - weight
+                by_spread = by_mean * self.draws.deviations[i, row] - weight
                 free = NARROWEST < outputs[row, size + i] < WIDEST
                 self.actor_slopes[row, i] = share * by_mean
                 self.actor_slopes[row, size + i] = share * by_spread if free else 0.0

@@ -11,7 +11,7 @@ import numpy as np
 from gymnasium.spaces import Box
 
 from tdkit.core.arrays import Array, Bools, Floats
-from tdkit.core.compiler import Part, inline, kernel
+from tdkit.core.compiler import Part, kernel
 from tdkit.core.random import Random
 from tdkit.engine.agent import Agent
 from tdkit.engine.loop import World
@@ -31,11 +31,6 @@ _PERSISTENCE, _FADING = 0.9, 20_000
 
 Independent pushes mostly cancel, and find no distant goal. Lasting ones would spoil fine control later on.
 """
-
-
-@inline
-def bounded(log_spread: Any) -> float:
-    return min(max(float(log_spread), NARROWEST), WIDEST)
 
 
 class Controls(Part):
@@ -63,7 +58,8 @@ class Controls(Part):
             unsquashed = np.float64(outputs[0, i])
             if explore:
                 self.noise[i] = kept * self.noise[i] + math.sqrt(1.0 - kept * kept) * random.normal()
-                unsquashed += math.exp(bounded(outputs[0, size + i])) * self.noise[i]
+                log_spread = min(max(outputs[0, size + i], NARROWEST), WIDEST)
+                unsquashed += math.exp(log_spread) * self.noise[i]
             self.squashed[i] = math.tanh(unsquashed)
 
     def action(self, space: Any) -> Array:
