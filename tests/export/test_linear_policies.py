@@ -99,7 +99,7 @@ def test_lists_of_active_features(tmp_path):
     compare(agent, tmp_path, lists)
 
 
-CONTROL = [cls for cls in methods.learners().values() if cls.controls and cls.__name__ not in ("DQN", "SAC")]
+CONTROL = [cls for cls in methods.learners().values() if cls.controls and cls.__name__ != "SAC"]
 
 
 @pytest.mark.parametrize("method", CONTROL, ids=lambda cls: cls.__name__)

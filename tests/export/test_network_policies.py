@@ -93,7 +93,7 @@ def experienced(agent, observer, network):
     observer.inputs.notice_all(observer.rows(seen))
     state, random = network.state(), np.random.default_rng(0)
     for array in state["weights"]:
-        array[...] = random.normal(size=array.shape) / np.sqrt(len(array) if array.ndim > 1 else 20)
+        array[...] = random.normal(size=array.shape) * (0.6 if array.ndim > 1 else 0.2)
     network.resume(state)
     return agent
 
@@ -135,3 +135,20 @@ def test_ppo_on_images(tmp_path):
     images = spaces.Box(0, 255, (16, 20, 3), np.uint8)
     agent = td.PPO(td.Spaces(images, spaces.Box(-100, 100, (2,))), seed=0)
     assert np.ptp(compare(agent, tmp_path, samples(images, 4), tolerance=1e-5), axis=0).min() > 1e-3
+
+
+@pytest.mark.parametrize(("space", "layer_norm"), [(MIXED, True), (spaces.Discrete(30), False)])
+def test_dqn(space, layer_norm, tmp_path):
+    agent = td.DQN(td.Spaces(space, SWITCHES), network=(8, 5), layer_norm=layer_norm, buffer=10, seed=0)
+    experienced(agent, agent._kit.observer, agent._deep_q().averaged.network)
+    assert len(np.unique(compare(agent, tmp_path, samples(space, 25)), axis=0)) > 1
+
+
+@pytest.mark.parametrize("network", [(8, 5), nn.Linear(3, 4)], ids=["sizes", "module"])
+def test_sac_squashes_into_its_bounds(network, tmp_path):
+    motors = spaces.Box(np.float32([-2, 10]), np.float32([2, 10.5]))
+    agent = td.SAC(td.Spaces(BOX, motors), network=network, buffer=10, seed=0)
+    experienced(agent, agent._kit.observer, agent._rule.averaged)
+    actions = compare(agent, tmp_path, samples(BOX, 25), tolerance=1e-5)
+    assert all(action in motors for action in actions)
+    assert np.ptp(actions, axis=0).min() > 0.01

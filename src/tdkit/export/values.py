@@ -9,11 +9,12 @@ from tdkit.engine.weights.dense import DenseWeights
 from tdkit.engine.weights.sparse import LazyTrace, SparseWeights
 from tdkit.export.features import Binary, Features
 from tdkit.export.graph import Tensor
+from tdkit.export.policy import PolicyGraph
 from tdkit.export.translator import Translator
 from tdkit.neural import perceptron
 from tdkit.neural.inputs import FURTHEST, Inputs, Standardised
 from tdkit.neural.minibatch import activations, layer_norm
-from tdkit.neural.minibatch.inputs import PixelInputs, RealInputs
+from tdkit.neural.minibatch.inputs import Observer, PixelInputs, RealInputs
 from tdkit.neural.minibatch.network import BatchNetwork
 from tdkit.neural.minibatch.perceptron import BatchPerceptron
 from tdkit.neural.weights import NetworkWeights
@@ -57,9 +58,9 @@ def _streaming(weights: NetworkWeights, x: Features) -> Tensor:
     return outputs.to(float) * weights.unit() + weights.offset
 
 
-def batch_outputs(network: BatchNetwork, inputs: Inputs, x: Features) -> Tensor:
-    """A batch network's `[batch, outputs]`, as float64."""
-    fed = _network_inputs(inputs, x)
+def network_outputs(graph: PolicyGraph, observer: Observer, network: BatchNetwork) -> Tensor:
+    """From the graph's observations to a batch network's `[batch, outputs]`, as float64."""
+    fed = _network_inputs(observer.inputs, graph.observe(observer.reader, observer.inputs.encoder))
     if isinstance(network, BatchPerceptron):
         return _batch_perceptron(network, fed).to(float)
     outputs = _module(network.training.module, fed)  # type: ignore[attr-defined]

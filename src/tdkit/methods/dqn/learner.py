@@ -11,12 +11,15 @@ from tdkit.core.options import count, option
 from tdkit.engine.policies import Exploring
 from tdkit.engine.rules.base import Rule, Wrapper
 from tdkit.engine.weights.base import Weights
+from tdkit.envs.masks import first_best, masks_at
+from tdkit.export.policy import PolicyGraph
+from tdkit.export.values import network_outputs
 from tdkit.learners.control import Control
 from tdkit.learners.kit import Kit
 from tdkit.learners.replay_kit import DeepReplay, ReplayKit
 from tdkit.methods.dqn.exploring import Persistent
 from tdkit.methods.dqn.rule import DeepQ, NetworkValues, SquaredErrors
-from tdkit.neural.minibatch.choice import Design, Head, settled_network
+from tdkit.neural.minibatch.choice import Design, Head, settled_network, working_with
 from tdkit.neural.minibatch.network import BatchNetwork
 from tdkit.neural.minibatch.replay import HEAD_GAIN, Lens
 from tdkit.schedules import Linear
@@ -81,6 +84,20 @@ class DQN(DeepReplay, Control):
     def usual_steps(self) -> int:
         """Roughly how many steps it needs for a small problem, which sets the pace of `learn()`."""
         return 30_000
+
+    def _act_on_batch(self, observations: Any, masks: Any) -> Any:
+        kit, actions = self._kit, self.problem.actions
+        assert isinstance(kit, ReplayKit)
+        assert actions is not None
+        read = kit.reader.encode_many(observations)
+        allowed = masks_at(self.problem, read, masks, [actions.size], required=self.mask_actions)
+        with working_with(self.network, self.threads):
+            outputs = kit.observer.outputs_at(self._deep_q().averaged.network, read)
+        return actions.decode_many(first_best(outputs, allowed))
+
+    def _add_policy(self, graph: PolicyGraph) -> None:
+        assert isinstance(self._kit, ReplayKit)
+        graph.choose(network_outputs(graph, self._kit.observer, self._deep_q().averaged.network))
 
     def _make_networks(self, kit: ReplayKit) -> list[BatchNetwork]:
         design = Design(

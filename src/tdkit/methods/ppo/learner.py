@@ -15,7 +15,7 @@ from tdkit.envs.spaces import Finite, Spaces
 from tdkit.experience.given_policies import TABLE_LIMIT
 from tdkit.experience.history import History
 from tdkit.export.policy import PolicyGraph
-from tdkit.export.values import batch_outputs
+from tdkit.export.values import network_outputs
 from tdkit.learners.method import compare_spaces
 from tdkit.methods.ppo import collector
 from tdkit.methods.ppo.model import FrozenPolicy, Model
@@ -125,9 +125,8 @@ class PPO(PPOOptions):
         return model.actions.likeliest(outputs, allowed)
 
     def _add_policy(self, graph: PolicyGraph) -> None:
-        model, (reader, inputs, _) = self._model, self._model.observer
-        x = graph.observe(reader, inputs.encoder)
-        model.actions.export(batch_outputs(model.actor, inputs, x), graph)
+        model = self._model
+        model.actions.export(network_outputs(graph, model.observer, model.actor), graph)
 
     def _all_states(self) -> Array:
         states, observer = self.problem.observations, self._model.observer

@@ -16,6 +16,8 @@ from tdkit.engine.rules.base import Rule
 from tdkit.engine.weights.base import Weights
 from tdkit.envs.problem import Problem
 from tdkit.experience.history import History
+from tdkit.export.policy import PolicyGraph
+from tdkit.export.values import network_outputs
 from tdkit.features.choice import own_copy
 from tdkit.learners.replay_kit import DeepReplay, ReplayKit
 from tdkit.methods.sac.losses import SoftLosses
@@ -119,6 +121,18 @@ class SAC(DeepReplay):
     def total_episodes(self) -> int:
         """The episodes that have ended so far."""
         return self._kit.clock.episodes
+
+    def _act_on_batch(self, observations: Any, masks: Any) -> Any:
+        kit, space = self._kit, self.problem.action_space
+        if masks is not None:
+            raise ValueError(f"masks needs discrete actions, not {space}")
+        with working_with(self.network, self.threads):
+            outputs = kit.observer.outputs_at(self._rule.averaged, kit.reader.encode_many(observations))
+        return self._rule.controls.scale.elements(np.tanh(outputs[:, : kit.columns]), space)
+
+    def _add_policy(self, graph: PolicyGraph) -> None:
+        outputs = network_outputs(graph, self._kit.observer, self._rule.averaged)
+        graph.steer(outputs.take(np.arange(self._kit.columns)).apply("Tanh"), self._rule.controls.scale)
 
     def _values(self, rows: Array) -> Floats:
         rule, observer, outputs = self._rule, self._kit.observer, np.empty(len(rows))
