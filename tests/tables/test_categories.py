@@ -89,7 +89,9 @@ def test_codes_match_between_a_frame_and_a_file_with_a_blank(tmp_path):
 @pytest.mark.parametrize("how", ["fit", "trees", "partial_fit", "waiting", "streamed"])
 def test_no_address_reaches_a_saved_file(how, count, tmp_path, monkeypatch):
     table = customers(count).assign(email=lambda table: "user" + table.id.astype(str) + "@example.com")
+    table.loc[table.id == 2, "won"] = 1.0
     table.loc[table.id % 3 == 1, "won"] = np.nan
+    table = table[table.won.notna() | (table.t == 0)]
     model = predictor(**LINEAR | ({"model": "trees", "penalty": "auto"} if how == "trees" else {}))
     if how == "streamed":
         monkeypatch.setattr(sources, "IN_MEMORY", 0)
@@ -98,7 +100,7 @@ def test_no_address_reaches_a_saved_file(how, count, tmp_path, monkeypatch):
     elif how == "waiting":
         model.partial_fit(table.assign(won=np.nan))
     elif how == "partial_fit":
-        model.partial_fit(table[:count]).partial_fit(table[count:])
+        model.partial_fit(table[table.id < count / 2]).partial_fit(table[table.id >= count / 2])
     else:
         model.fit(table)
     assert b"example.com" not in saved_bytes(model, tmp_path / "a.td")
