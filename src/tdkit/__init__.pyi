@@ -39,6 +39,10 @@ from .methods.q_learning import QLearning as QLearning
 from .methods.sac import SAC as SAC
 from .methods.sarsa import Sarsa as Sarsa
 from .methods.td import TD as TD
+from .offline.estimation import estimate as estimate
+from .offline.evaluation import Estimate as Estimate
+from .offline.fitted_q import FittedQ as FittedQ
+from .offline.recording import record as record
 from .planning.average import average_reward as average_reward
 from .planning.fixed_point import fixed_point as fixed_point
 from .planning.solving import solve as solve

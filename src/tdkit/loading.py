@@ -45,6 +45,10 @@ def _learner(path: PathLike, saved: storage.Saved, code: dict[str, Any]) -> Any:
         extra = min(unknown)
         raise TypeError(f"td.load has no argument {extra!r}.{checks.suggestion(extra, needs)}")
     cls = code.pop("cls", None) or classes().get(name)
+    if cls is None and name == "FittedQ":
+        from tdkit.offline.fitted_q import FittedQ
+
+        cls = FittedQ
     if cls is None:
         raise ValueError(f"{path} holds a {name}, which this version of tdkit does not have")
     if getattr(cls, "__name__", None) != name:

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from tdkit import __version__
-from tdkit.cli import experimenting, learning, output, predicting, solving
+from tdkit.cli import experimenting, learning, logs, output, predicting, solving
 from tdkit.core.errors import DivergenceError
 
 app = typer.Typer(
@@ -36,6 +36,9 @@ app.command()(learning.learn)
 app.command()(learning.evaluate)
 app.command()(learning.export)
 app.command()(solving.solve)
+app.command()(logs.record)
+app.command()(logs.fit_q)
+app.command()(logs.estimate)
 app.command()(predicting.fit)
 app.command()(predicting.predict)
 app.command()(experimenting.sweep)

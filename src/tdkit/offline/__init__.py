@@ -1,0 +1,1 @@
+"""Learning a policy from a log alone, and judging one by it."""
