@@ -138,6 +138,9 @@ class Tensor:
     def with_axis(self, axis: int) -> "Tensor":
         return self.apply("Unsqueeze", self._integers([axis]))
 
+    def with_last_column(self, number: float) -> "Tensor":
+        return self.apply("Pad", self._integers([0, 0, 0, 1]), number)
+
     def take(self, indices: Any, axis: int = 1) -> "Tensor":
         """By default, these columns."""
         return self.apply("Gather", self._integers(indices), axis=axis)

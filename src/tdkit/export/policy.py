@@ -26,6 +26,7 @@ class PolicyGraph(Graph):
         super().__init__()
         self._problem, self._mask_actions = problem, mask_actions
         self._states: Tensor | None = None  # the observations' row numbers, if they have any
+        self._masks: Tensor | None = None
 
     def observe(self, reader: Reader, encoder: Encoder) -> Features:
         """Add the input "observation", and return its features."""
@@ -60,13 +61,13 @@ class PolicyGraph(Graph):
         """End with the first of the best allowed actions, given a score for each."""
         actions = self._problem.actions
         assert actions is not None
-        best = _first_best(scores, self._allowed(actions.size))
+        best = _first_best(scores, self.allowed(actions.size))
         self._end(coordinates(best, np.array(choice_counts(actions))) + actions.low)
 
     def choose_each(self, scores: Tensor, dimensions: Vector) -> None:
         """As `choose`, given a score for each choice in each of the action's dimensions."""
         starts = np.cumsum([0, *choice_counts(dimensions)])
-        allowed = self._allowed(int(starts[-1]))
+        allowed = self.allowed(int(starts[-1]))
         heads = [np.arange(start, end) for start, end in pairwise(starts)]
         best = [_first_best(scores.take(head), allowed and allowed.take(head)) for head in heads]
         self._end(side_by_side(best) + dimensions.low)
@@ -79,10 +80,14 @@ class PolicyGraph(Graph):
         """End with these `[batch, coordinates]` as the output "action"."""
         self.output(_port("action", self._problem.action_space), actions)
 
-    def _allowed(self, count: int) -> Tensor | None:
+    def allowed(self, count: int) -> Tensor | None:
+        """`[batch, count]` flags, or None if every action is allowed."""
+        if self._problem.masked and self._masks is None:
+            self._masks = self._add_masks(count)
+        return self._masks
+
+    def _add_masks(self, count: int) -> Tensor:
         """Where `act` would use the model's masks, they go inside the graph. Otherwise they are an input."""
-        if not self._problem.masked:
-            return None
         known = None if self._mask_actions else model_masks(self._problem)
         if known is not None and self._states is not None and known.shape[1] == count:
             return self._states.rows_of(known)

@@ -6,9 +6,9 @@ import numpy as np
 
 from tdkit.core.arrays import Bools, Floats
 
-_ENOUGH = 5
+ENOUGH = 5
 """Times that an action must be seen, since nothing can be said about the spread of fewer outcomes."""
-_RARE = 0.1
+RARE = 0.1
 """Fewer will do if they are this share of the commonest action's, so a thin log still leaves a choice."""
 
 
@@ -22,5 +22,5 @@ class Judged(NamedTuple):
 def trusted(counts: Floats, allowed: Bools, caution: float) -> Bools:
     """From `[states, actions]` counts, the allowed actions that may be chosen. There may be none."""
     counts = counts * allowed
-    needed = np.minimum(_ENOUGH, _RARE * counts.max(axis=1, keepdims=True)) if caution else 0
+    needed = np.minimum(ENOUGH, RARE * counts.max(axis=1, keepdims=True)) if caution else 0
     return np.asarray((counts > 0) & (counts >= needed))

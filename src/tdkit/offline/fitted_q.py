@@ -8,11 +8,12 @@ import numpy as np
 from tdkit.core import checks
 from tdkit.core.arrays import Bools, Floats, check_fits, read_only
 from tdkit.core.options import count, not_negative, one_of, option
-from tdkit.envs.masks import mask_at, table_masks
+from tdkit.envs.masks import mask_at, masks_at, table_masks
 from tdkit.envs.problem import Problem
 from tdkit.envs.spaces import Finite
 from tdkit.experience.given_policies import TABLE_LIMIT
 from tdkit.experience.history import History
+from tdkit.export.policy import PolicyGraph
 from tdkit.features.choice import own_copy
 from tdkit.features.tabular import OneHot
 from tdkit.learners.method import Method
@@ -22,6 +23,7 @@ from tdkit.offline.counted import TableQ
 from tdkit.offline.episodes import Episodes, readable
 from tdkit.offline.estimation import estimate_from
 from tdkit.offline.evaluation import Estimate
+from tdkit.offline.exporting import add_policy
 from tdkit.offline.greedy import Greedy, revived
 from tdkit.offline.iteration import FeatureQ
 from tdkit.offline.sources import columns_of
@@ -148,6 +150,15 @@ class FittedQ(Method):
         """What `td.evaluate` calls."""
         policy = self._snapshot(explore) if problem.masked else self.policy(explore)
         return Player(problem, policy=policy, seed=seed).learn(episodes=episodes, progress=progress)
+
+    def _act_on_batch(self, observations: Any, masks: Any) -> Any:
+        read = self._space.encode_many(observations)
+        allowed = masks_at(self.problem, read, masks, [self._actions.size], required=self.mask_actions)
+        chances = self._fitted().chances(read, allowed if allowed.shape[1] else True)
+        return self._actions.decode_many(chances.argmax(axis=1))
+
+    def _add_policy(self, graph: PolicyGraph) -> None:
+        add_policy(graph, self._fitted())
 
     def _snapshot(self, explore: bool) -> Greedy:
         checks.flag("explore", explore)
