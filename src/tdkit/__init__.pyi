@@ -21,6 +21,7 @@ from .learners.assess import assess as assess
 from .learners.evaluate import evaluate as evaluate
 from .loading import load as load
 from .methods.actor_critic import ActorCritic as ActorCritic
+from .methods.auto import auto as auto
 from .methods.differential_sarsa import DifferentialSarsa as DifferentialSarsa
 from .methods.distributional_td import DistributionalTD as DistributionalTD
 from .methods.double_q_learning import DoubleQLearning as DoubleQLearning

@@ -81,7 +81,7 @@ def test_solve_and_list(run):
         ("learn Taxi-v4 --env-option rainy=true", "rainy"),
         ("learn Taxi-v4 --steps 1e12 --plot nowhere/taxi.png", "does not exist"),
         ("learn Taxi-v4 --steps 1e12 --plot taxi.docx", ".png"),
-        ("learn Pendulum-v1", "continuous"),
+        ("learn Pendulum-v1 --algorithm sarsa", "continuous"),
         ("solve CartPole-v1", "no exact model"),
         ("evaluate missing.td", "missing.td"),
     ],

@@ -15,15 +15,25 @@ from tdkit.core.files import expanded, replaceable
 from tdkit.learners.assess import Standing, assess, exact_values
 from tdkit.learners.evaluate import CAP
 from tdkit.learners.learner import Learner
-from tdkit.learners.method import Method, budget
+from tdkit.learners.method import Method
+
+_PREDICTION_EPISODES = 1000  # by default, since a prediction has no greedy return to settle
 
 
 @arguments.with_learner_flags()
 def learn(
     env: arguments.Env,
-    algorithm: Annotated[str, typer.Option(help="`tdkit list` shows them.")] = "sarsa",
-    episodes: Annotated[str | None, typer.Option(metavar="N", help="By default 1,000.")] = None,
+    algorithm: Annotated[
+        str | None, typer.Option(help="`tdkit list` shows them. By default, the one that suits ENV.")
+    ] = None,
+    episodes: Annotated[
+        str | None, typer.Option(metavar="N", help="By default it learns until the greedy return settles.")
+    ] = None,
     steps: Annotated[str | None, typer.Option(metavar="N", help="Instead of episodes.")] = None,
+    every: Annotated[
+        str | None, typer.Option(metavar="N", help="The steps between checks in the log.")
+    ] = None,
+    log: Annotated[Path | None, typer.Option(help="Write the checks and episodes in this folder.")] = None,
     env_option: arguments.EnvOptions = None,
     save: Annotated[Path | None, typer.Option(help="Save the learner in this file.")] = None,
     plot: output.Plot = None,
@@ -32,14 +42,16 @@ def learn(
 ) -> None:
     """Learn a policy, or a policy's values, and compare the result with the exact answer."""
     options = arguments.learner_options(flags)
-    length = arguments.learner_options({"episodes": episodes, "steps": steps}) or {"episodes": 1000}
-    budget(length.get("episodes"), length.get("steps"))
+    run = arguments.learner_options({"episodes": episodes, "steps": steps, "every": every}) | {"log": log}
     output.check_outputs(save, plot=plot)
     made = arguments.environment(env, env_option, options.get("max_episode_steps"))
-    agent, began = methods.find(algorithm)(made, **options), time.perf_counter()
+    agent = td.auto(made, **options) if algorithm is None else methods.find(algorithm)(made, **options)
+    if not agent.controls and episodes is None and steps is None:
+        run["episodes"] = _PREDICTION_EPISODES
     if plot and isinstance(agent, Learner):
-        length |= {"record_td_errors": "sample", "truth": None if agent.controls else exact_values(agent)}
-    history = agent.learn(**length)
+        run |= {"record_td_errors": "sample", "truth": None if agent.controls else exact_values(agent)}
+    began = time.perf_counter()
+    history = agent.learn(**run)
     seconds = time.perf_counter() - began
     if save:
         agent.save(save)
@@ -56,6 +68,7 @@ def learn(
         "compiled": history.compiled,
         "seconds": seconds,
         "late_return": late.mean() if len(late) else None,
+        "stopped": history.stopped,
     }
     if json:
         return output.print_json(result | _named(standing, agent))
@@ -64,11 +77,13 @@ def learn(
         f"{type(agent).__name__} on {result['env']}, seed {agent.seed}: {result['episodes']:,} episodes, "
         f"{history.steps:,} steps in {seconds:.2f} s ({kind} environment)"
     )
+    if history.stopped:
+        print(history.stopped)
     facts = _facts(standing, agent)
     if len(late) and agent.controls:
         facts["while exploring"] = f"{output.text(late.mean())} over the last {len(late):,} episodes"
     return output.print_facts(
-        facts | {name: str(path) for name, path in (("saved", save), ("plot", plot)) if path}
+        facts | {name: str(path) for name, path in (("saved", save), ("plot", plot), ("log", log)) if path}
     )
 
 
