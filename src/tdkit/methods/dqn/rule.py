@@ -34,9 +34,8 @@ class NetworkValues(Weights):
         return float(self.values(x)[column])
 
     def read(self) -> Floats:
-        return np.concatenate([array.ravel() for array in self.network.state()["weights"]], dtype=float)[
-            :, None
-        ]
+        arrays = self.network.state()["weights"]
+        return np.concatenate([array.reshape(-1, 1) for array in arrays], dtype=float)
 
     def write(self, weights: Any) -> None:
         state = self.network.state()
