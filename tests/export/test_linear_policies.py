@@ -199,6 +199,17 @@ def test_python_code_is_refused_by_name(method, features, name, tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+def test_a_subclass_that_acts_otherwise_is_obeyed_in_a_batch_and_not_exported(tmp_path):
+    class Last(td.Sarsa):
+        def act(self, observation, mask=None):
+            return 2
+
+    agent = Last(td.Spaces(4, 3))
+    assert agent.actions([0, 1]).tolist() == [2, 2]
+    with pytest.raises(ValueError, match=r"Last\.act cannot be exported"):
+        agent.export(tmp_path / "policy.onnx")
+
+
 def test_without_onnx_it_says_what_to_install(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "onnx", None)
     monkeypatch.delitem(sys.modules, "tdkit.export.onnx_file", raising=False)

@@ -53,7 +53,7 @@ class PolicyGraph(Graph):
 
     def _row_numbers(self, states: Finite) -> Tensor:
         lengths = np.array(choice_counts(states))
-        places = self._observations(states).to(np.int64) - states.low
+        places: Tensor = self._observations(states).to(np.int64) - states.low
         places = places.provided(places.within(0, lengths - 1), _OUTSIDE)
         return (places * row_major_strides(lengths)).sum_in_order(axis=1)
 

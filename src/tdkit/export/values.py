@@ -97,7 +97,8 @@ def _perceptron(network: perceptron.Perceptron, inputs: Features) -> Tensor:
         if layer.shape[1] >= perceptron.NARROWEST:
             sums = _normalised(sums, perceptron.EPSILON)
         units = sums.apply("Max", sums * perceptron.LEAK)
-    return units @ head[:-1] + head[-1]
+    outputs: Tensor = units @ head[:-1] + head[-1]
+    return outputs
 
 
 def _batch_perceptron(network: BatchPerceptron, inputs: Features) -> Tensor:

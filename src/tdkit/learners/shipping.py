@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tdkit.core.files import PathLike
+from tdkit.core.origin import is_built_in
 from tdkit.envs.problem import Problem
 from tdkit.export.policy import PolicyGraph
 from tdkit.learners.saving import Saveable
@@ -26,6 +27,8 @@ class Shippable(Saveable):
 
         It gives an array with a row for each or, if the actions are tuples or dicts, a list.
         """
+        if not is_built_in(type(self).act):
+            return self._act_on_each(observations, masks)
         return self._act_on_batch(observations, masks)
 
     def export(self, path: PathLike) -> None:
@@ -34,6 +37,8 @@ class Shippable(Saveable):
         The input "observation" is a batch of what `act` takes, and the output is "action". Features,
         normalisation and the scaling of actions are inside. `mask_actions=True` adds an input "mask".
         """
+        if not is_built_in(type(self).act):
+            raise ValueError(f"{type(self).__name__}.act cannot be exported, as it is Python code")
         graph = PolicyGraph(self.problem, self._options["mask_actions"])
         self._add_policy(graph)
         from tdkit.export.onnx_file import write
@@ -41,6 +46,9 @@ class Shippable(Saveable):
         write(graph, path, name=f"{type(self).__name__} on {self.problem.name}")
 
     def _act_on_batch(self, observations: Any, masks: Any) -> Any:
+        return self._act_on_each(observations, masks)
+
+    def _act_on_each(self, observations: Any, masks: Any) -> Any:
         each = self.problem.observations.elements(observations, "observations")
         if masks is None:
             masks = [None] * len(each)

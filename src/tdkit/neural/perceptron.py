@@ -146,7 +146,7 @@ class Perceptron(Network):
         for layer in hidden:
             table = table @ layer[:-1]
             _activate_rows(table, layer[-1])
-        return table @ head[:-1] + head[-1]
+        return np.asarray(table @ head[:-1] + head[-1])
 
     @outlined
     def backward(self, marks: Floats) -> None:

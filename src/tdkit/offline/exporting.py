@@ -3,6 +3,7 @@
 import numpy as np
 
 from tdkit.core.arrays import Ints
+from tdkit.envs.spaces import Finite
 from tdkit.export.features import Binary, Features
 from tdkit.export.graph import Tensor, side_by_side
 from tdkit.export.policy import PolicyGraph
@@ -18,6 +19,7 @@ from tdkit.offline.iteration import FeatureQ
 def add_policy(graph: PolicyGraph, greedy: Greedy) -> None:
     """The best action that the log shows well enough or, if there is none, the log's commonest."""
     if isinstance(greedy.q, TableQ):
+        assert isinstance(greedy.reader, Finite)
         states = graph.observe(greedy.reader, Single(greedy.reader.size))
         assert isinstance(states, Binary)
         values, counts = _judge_states(greedy.q, states.indices.shaped())
@@ -66,7 +68,7 @@ def _basis(basis: Scaled | Bumps, inputs: Features) -> Tensor:
     if isinstance(basis, Bumps):
         points = (_dense(inputs) - basis.mean) * basis.scales
         lengths = (points * points).reduce("ReduceSum", axis=1, keep=True)
-        squares = lengths - (points * 2) @ basis.centers.T + (basis.centers**2).sum(axis=1)
+        squares: Tensor = lengths - (points * 2) @ basis.centers.T + (basis.centers**2).sum(axis=1)
         return (squares * -0.5).apply("Exp") @ basis.mixing
     if isinstance(inputs, Binary):
         places = np.full(inputs.size + 1, -1)  # the last is for padding
