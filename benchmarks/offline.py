@@ -11,7 +11,7 @@ import numpy as np
 
 import tdkit as td
 
-SEEDS = range(100, 105)  # the defaults were chosen on seeds below 100
+SEEDS = range(200, 205)  # the defaults were chosen on seeds below 200
 
 
 def sepsis_problem():
@@ -28,8 +28,8 @@ def sepsis_problem():
 def sepsis():
     problem, clinicians = sepsis_problem()
     print(f"Clinicians: {td.solve(problem, gamma=1.0, policy=clinicians).start_value:.4f}")
-    for episodes in (2000, 20_000):
-        for seed in SEEDS:
+    for episodes, seeds in ((2000, range(200, 230)), (20_000, SEEDS)):
+        for seed in seeds:
             log = td.record(clinicians, problem, episodes=episodes, seed=seed)
             agent = td.FittedQ(td.Spaces(716, 25), gamma=1.0, seed=seed).fit(log)
             true = td.solve(problem, gamma=1.0, policy=agent).start_value
@@ -50,7 +50,7 @@ def random_problem(random):
 def coverage():
     for episodes in (50, 200, 1000):
         found = {"a given policy": [], "estimate_": []}
-        for seed in range(100, 200):
+        for seed in range(200, 300):
             random = np.random.default_rng(seed)
             problem, gamma = random_problem(random)
             states, actions = problem.observation_space.n, problem.action_space.n
@@ -145,9 +145,9 @@ def _time_to(goal, policies, patience):
 
 def race(seeds=SEEDS[:3], peers=("DQN", "CQL", "FQI"), patience=15):
     """To a return of 400 on CartPole. A peer is stopped as soon as it gets there, which needs a simulator."""
-    import d3rlpy  # noqa: F401
     import mushroom_rl.algorithms.value  # noqa: F401
 
+    next(_d3rlpy(td.record("uniform", "CartPole-v1", steps=500), 0, "DQNConfig"))  # its imports are not timed
     for seed in seeds:
         log = td.record("uniform", "CartPole-v1", steps=20_000, seed=seed)
         agent = td.FittedQ("CartPole-v1", seed=seed)

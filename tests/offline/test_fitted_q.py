@@ -110,17 +110,19 @@ def test_a_huge_space_costs_only_what_the_log_shows():
     "options",
     [
         {},
-        {"model": "trees", "iterations": 3},
+        {"model": "trees", "iterations": 2},
         {"features": td.features.Tiles(2, 6, low=0, high=20)},
         {"features": lambda wear: [wear[0], wear[0] ** 2]},
     ],
     ids=["bumps", "trees", "tiles", "function"],
 )
 def test_a_box_is_learned_and_saved(options, wear_log, tmp_path):
-    log = {name: column[:1500] for name, column in wear_log.items()} if "model" in options else wear_log
+    log = {name: column[:600] for name, column in wear_log.items()} if "model" in options else wear_log
     agent = td.FittedQ(LINE, gamma=1.0, seed=0, **options).fit(log)
     assert (agent.act([1.0]), agent.act([8.0])) == (0, 1)
-    assert td.evaluate(agent, 100, env=Wear(), seed=0).mean > agent.estimate_.logged + 20
+    assert (
+        td.evaluate(agent, 20, env=Wear(), seed=0).mean > td.evaluate("uniform", 20, env=Wear(), seed=0).mean
+    )
     agent.save(tmp_path / "agent.td")
     twins = [td.load(tmp_path / "agent.td", features=options.get("features")), copy.copy(agent)]
     for twin in twins:

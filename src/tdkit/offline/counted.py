@@ -17,7 +17,9 @@ from tdkit.planning.solving import solve
 
 _PENALTY = 1.5
 """Standard errors that are taken off an action's value. From 1 to 2.5 makes little difference."""
-_POOLED = 5
+_WELL_KNOWN = 20
+"""Rows from which a state's commonest action has no penalty. With fewer, the state itself is a risk."""
+_POOLED = 30
 """A state's noise is averaged with the whole log's, which counts for this many rows."""
 
 
@@ -149,9 +151,12 @@ class TableQ:
         penalties = np.zeros(counted.seen.shape)
         values, policy = counted.optimum(penalties, allowed)
         if caution:
-            errors = counted.noise(values)[:, None] / np.sqrt(np.maximum(counted.seen, 1))
-            # The commonest action is free. Otherwise every step would cost, and it would pay to end early.
-            penalties = caution * _PENALTY * (errors - errors.min(axis=1, keepdims=True))
+            # The best values hide the risks that they were lucky to avoid, and the log's own may all be 0.
+            noise = np.maximum(counted.noise(values), counted.noise(counted.usual_values()))
+            # A well-known action is free. Otherwise every step would cost, and it would pay to end early.
+            free = np.maximum(counted.seen.max(axis=1, keepdims=True), _WELL_KNOWN)
+            doubts = 1 / np.sqrt(np.maximum(counted.seen, 1)) - 1 / np.sqrt(free)
+            penalties = caution * _PENALTY * noise[:, None] * doubts
             values, policy = counted.optimum(penalties, allowed)
         q = counted.action_values(values) - penalties
         # With no discount, going round in circles can tie with getting on. The solver's choice must win.

@@ -89,6 +89,12 @@ class Evaluator:
         """The situations whose sums have no end, because by the log the policy would go round for ever."""
         return np.zeros(len(chances), bool)
 
+    def usual_values(self) -> Floats:
+        """Each situation's value under the policy that made the log."""
+        chances = self.behavior()
+        chances[self.endless(chances)] = 0
+        return self.evaluate(chances, np.zeros(len(chances))).values.clip(*self.log.bounds(self.gamma))
+
     def onward(self, values: Floats) -> Floats:
         """γ v(s') for each row, and 0 after a termination."""
         return np.where(self.log.terminated, 0.0, self.gamma * values[self.following])
@@ -105,9 +111,7 @@ def judge(evaluator: Evaluator, chances: Floats) -> Estimate:
     """
     log, gamma, starts = evaluator.log, evaluator.gamma, evaluator.starts
     worst, best = log.bounds(gamma)
-    behavior = evaluator.behavior()
-    behavior[evaluator.endless(behavior)] = 0
-    usual = evaluator.evaluate(behavior, np.zeros(len(behavior))).values.clip(worst, best)
+    usual = evaluator.usual_values()
     logged, length = _own_value(evaluator, usual)
 
     chances = chances * (evaluator.counts >= _SHOWN)
