@@ -62,6 +62,13 @@ def test_a_lucky_rare_action_is_not_trusted(scale, lucky):
     assert td.FittedQ(td.Spaces(2, 3), holdout=0, caution=0).fit(log).act(0) == 2
 
 
+@pytest.mark.parametrize(("rows", "doubt"), [(4, 4**-0.5 - 20**-0.5), (40, 0)])
+def test_a_state_costs_until_it_is_well_known(rows, doubt):
+    rewards = np.random.default_rng(0).normal(size=rows)
+    agent = td.FittedQ(td.Spaces(1, 1), holdout=0).fit(bandit({0: rewards}))
+    assert agent.value(0) == pytest.approx(rewards.mean() - 1.5 * rewards.std(ddof=1) * doubt)
+
+
 @pytest.mark.parametrize("model", ["linear", "trees"])
 def test_on_a_box_an_action_is_trusted_only_where_the_log_shows_it(model):
     x = np.linspace(0, 1, 1000)[:, None]
