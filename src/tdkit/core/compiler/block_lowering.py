@@ -24,7 +24,7 @@ VECTOR = ir.VectorType(ir.FloatType(), LANES)
 WHOLES = ir.VectorType(LANE, LANES)
 _MANTISSA_BITS, _EXPONENT_BIAS = 23, 127
 _ROUNDER = 1.5 * 2**_MANTISSA_BITS  # adding it rounds a float32 to a whole number, held in its lowest bits
-HAS_ROOM_FOR_WIDE = "+avx512f" in cpu_target.target_context.codegen().magic_tuple()[2].split(",")
+HAS_AVX512 = "+avx512f" in cpu_target.target_context.codegen().magic_tuple()[2].split(",")
 
 
 class BlockType(types.Type):
@@ -51,7 +51,7 @@ class _BlockModel(models.PrimitiveModel):
 
 @typeof_impl.register(blocks.BlockShape)
 def _type_of_shape(shape: blocks.BlockShape, _: Any) -> ShapeType:
-    return ShapeType(BlockType(shape.rows, shape.columns // LANES if HAS_ROOM_FOR_WIDE else 1))
+    return ShapeType(BlockType(shape.rows, shape.columns // LANES if HAS_AVX512 else 1))
 
 
 register_model(ShapeType)(models.OpaqueModel)
@@ -244,6 +244,30 @@ def _root(call: Call) -> Any:
 
 def _all(number: float) -> Any:
     return VECTOR([float(number)] * LANES)
+
+
+def _estimate(call: Call, instruction: str, vector: Any) -> Any:
+    every_lane = ir.IntType(LANES)(-1)
+    kind = ir.FunctionType(VECTOR, [VECTOR, VECTOR, every_lane.type])
+    function = cgutils.get_or_insert_function(
+        call.builder.module, kind, f"llvm.x86.avx512.{instruction}.ps.512"
+    )
+    return call.builder.call(function, [vector, VECTOR(None), every_lane])
+
+
+@_primitive(blocks.rough_inverse, _broadcast)
+def _rough_inverse(call: Call) -> Any:
+    if HAS_AVX512:
+        return [_estimate(call, "rcp14", vector) for vector in call.vectors(0, call.result)]
+    return [call.builder.fdiv(_all(1.0), vector) for vector in call.vectors(0, call.result)]
+
+
+@_primitive(blocks.rough_inverse_root, _broadcast)
+def _rough_inverse_root(call: Call) -> Any:
+    if HAS_AVX512:
+        return [_estimate(call, "rsqrt14", vector) for vector in call.vectors(0, call.result)]
+    roots = [call.intrinsic("sqrt", vector) for vector in call.vectors(0, call.result)]
+    return [call.builder.fdiv(_all(1.0), root) for root in roots]
 
 
 def _polynomial(call: Call, x: Any, coefficients: list[float]) -> Any:

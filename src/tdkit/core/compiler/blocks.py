@@ -75,6 +75,16 @@ def root(block: Block) -> Block:
     return np.sqrt(block)
 
 
+def rough_inverse(block: Block) -> Block:
+    """1 / block. With AVX-512 it is good only to 1 part in 16,000, and much quicker than dividing."""
+    return 1.0 / block
+
+
+def rough_inverse_root(block: Block) -> Block:
+    """As `rough_inverse`, of the square root."""
+    return 1.0 / np.sqrt(block)
+
+
 def exp(block: Block) -> Block:
     """Compiled, it is within 2e-6 of the truth in ratio. It gives 0 below -88, and infinity above 88.4."""
     return np.exp(block)

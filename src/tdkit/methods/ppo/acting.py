@@ -36,7 +36,16 @@ class Chooser(Part):
                 self.draw_noise(rollout.filled * rollout.real.shape[1] + rows[i])
             action = rollout.actions[rollout.filled, rows[i]]
             self.distribution.choose(outputs[i], rollout.board.masks[rows[i]], self.noise, action)
+        if self.explore:
+            self.note_logs(outputs, rollout.filled, rows)
         return math.isfinite(total)
+
+    @kernel
+    def note_logs(self, outputs: Array, time: int, rows: Ints) -> None:
+        rollout = self.rollout
+        self.distribution.judge(outputs, rollout.masks[time], rollout.actions[time], rows)
+        for i in range(len(rows)):
+            rollout.logs[time * rollout.real.shape[1] + rows[i]] = self.distribution.logs[0, i]
 
     def draw_noise(self, cell: int) -> None:
         """Each cell has a random stream of its own, so there is no state to save."""
@@ -61,6 +70,15 @@ class Actor(Part):
             rollout.board.inputs.gather(rollout.board.present, rows, self.table)
             finite &= self.chooser.choose(self.network.predict(self.table[: len(rows)]), rows)
         return finite
+
+    def recall_logs(self) -> None:
+        """For a rollout that was loaded. The batches are those of `act`, and so is the rounding."""
+        rollout = self.chooser.rollout
+        for time in range(rollout.filled):
+            for start in range(0, len(self.rows), len(self.table)):
+                rows = self.rows[start : start + len(self.table)]
+                rollout.board.inputs.gather(rollout.present[time], rows, self.table)
+                self.chooser.note_logs(self.network.predict(self.table[: len(rows)]), time, rows)
 
 
 @kernel

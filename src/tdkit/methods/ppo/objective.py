@@ -14,6 +14,7 @@ from tdkit.core.arrays import Array, Bools, Ints
 from tdkit.core.compiler import Part, Scratch, kernel
 from tdkit.core.compiler.blocks import LANES, exp, if_above, if_below, load, store
 from tdkit.methods.ppo.distributions import Distribution
+from tdkit.methods.ppo.rollout import Rollout
 from tdkit.neural.minibatch.products import NARROW_ROW as ROW
 
 LOSS, ENTROPY, KL, CLIPPED = range(4)
@@ -24,17 +25,11 @@ class Objective(Part):
     clip: Final[float]
     entropy: Final[float]
     value_weight: Final[float]
-    old_logs: Scratch  # this and the next two have an entry for each cell of the rollout
-    advantages: Scratch
+    rollout: Final[Rollout]
+    advantages: Scratch  # this and the next have an entry for each cell of the rollout
     targets: Scratch
     picked: Scratch  # [3, step]: the minibatch's old logs and advantages, and the slopes by its logs
     sums: Scratch  # of LOSS, ENTROPY, KL and CLIPPED, over the steps that were measured
-
-    @kernel
-    def note_old(self, outputs: Array, masks: Bools, actions: Array, picks: Ints) -> None:
-        self.distribution.judge(outputs, masks, actions, picks)
-        for step in range(len(picks)):
-            self.old_logs[picks[step]] = self.distribution.logs[0, step]
 
     @kernel
     def actor_slopes(
@@ -44,7 +39,7 @@ class Objective(Part):
         distribution, picked = self.distribution, self.picked
         distribution.judge(outputs, masks, actions, picks)
         for step in range(len(picks)):
-            picked[0, step] = self.old_logs[np.uint64(picks[step])]
+            picked[0, step] = self.rollout.logs[np.uint64(picks[step])]
             picked[1, step] = self.advantages[np.uint64(picks[step])]
         for step in range(0, len(picks), LANES):
             ratio = exp(load(distribution.logs, 0, step, ROW) - load(picked, 0, step, ROW))

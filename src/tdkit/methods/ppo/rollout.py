@@ -38,6 +38,7 @@ class Rollout(Part):
     returns: Floats
     lengths: Ints
     cut: Bools  # for each time: were the environments reset after it?
+    logs: Scratch  # for each cell: the action's log probability, under the policy that drew it
     ends: Scratch  # the cells at which the latest `count` saw an episode end
     filled: int = 0  # times
     counted: int = 0  # cells
@@ -49,7 +50,8 @@ class Rollout(Part):
             name: zeros("A rollout", times, *like.shape, dtype=like.dtype) for name, like in likes.items()
         }
         cut, ends = np.zeros(times, bool), np.zeros(times * len(board.real), np.int64)
-        return cls(board=board, clock=Clock(), cut=cut, ends=ends, **arrays)  # type: ignore[arg-type]
+        logs = np.zeros(len(ends), np.float32)
+        return cls(board=board, logs=logs, clock=Clock(), cut=cut, ends=ends, **arrays)  # type: ignore[arg-type]
 
     @kernel
     def note_start(self) -> None:

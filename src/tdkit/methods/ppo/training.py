@@ -36,6 +36,7 @@ class Trainer:
         self.rollout, self.clock = self.collector.rollout, self.collector.rollout.clock
         self.update, self.pace = Update.of(model, self.rollout, options), Pace()
         self.diagnostics: dict[str, float] = {}
+        self.loaded = False  # since the last `advance`
         self.set_alpha(options["alpha"])
 
     def set_alpha(self, alpha: Any) -> None:
@@ -49,6 +50,9 @@ class Trainer:
         began = last_end = clock.steps
         steps_left, episodes_left = (NO_LIMIT if budget is None else budget for budget in (steps, episodes))
         with self.model.working():
+            if self.loaded:
+                self.collector.actor.recall_logs()
+                self.loaded = False
             while rollout.full() or (steps_left and episodes_left):
                 if rollout.full():
                     self._learn_from_rollout()
@@ -90,7 +94,7 @@ class Trainer:
         present, reached, masks, actions = map(
             _by_cell, (rollout.present, rollout.reached, rollout.masks, rollout.actions)
         )
-        total, done = update.prepare(present, reached, masks, actions), 0
+        total, done = update.prepare(present, reached), 0
         while done < total:
             size, began = min(self.pace.size, total - done), time.perf_counter()
             if not update.descend(present, masks, actions, alpha, done, done + size):
@@ -113,7 +117,7 @@ class Trainer:
 
     def resume(self, state: dict[str, Any], version: int) -> None:
         collector = self.collector
-        collector.actor.running = False
+        collector.actor.running, self.loaded = False, True
         self.rollout.resume(state["rollout"], version)
         if not self.model.actions.holds(self.rollout.actions):
             raise ValueError("The saved state is damaged: its actions are not possible ones")

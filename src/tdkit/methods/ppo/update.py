@@ -65,7 +65,7 @@ class Update(Part):
             clip=options["clip"],
             entropy=options["entropy"],
             value_weight=options["value_weight"],
-            old_logs=np.zeros(cells, np.float32),
+            rollout=rollout,
             advantages=np.zeros(cells, np.float32),
             targets=np.zeros(cells, np.float32),
             picked=model.distribution.logs.repeat(3, axis=0),
@@ -89,7 +89,7 @@ class Update(Part):
         )
 
     @kernel
-    def prepare(self, present: Array, reached: Array, masks: Bools, actions: Array) -> int:
+    def prepare(self, present: Array, reached: Array) -> int:
         """Fix what the loss compares with. Return the count of gradient steps to take.
 
         The arrays are the rollout's, with a row for each cell.
@@ -101,9 +101,9 @@ class Update(Part):
             return 0
         for start in range(0, len(real), rows):
             picks = real[start : start + rows]
-            table = self._gather(present, picks)
-            self.objective.note_old(self.actor.predict(table), masks, actions, picks)
-            advantages.note_values(self.critic.predict(table), picks, advantages.values)
+            advantages.note_values(
+                self.critic.predict(self._gather(present, picks)), picks, advantages.values
+            )
         for start in range(0, len(stops), rows):
             picks = stops[start : start + rows]
             advantages.note_values(

@@ -30,9 +30,9 @@ class Tanh(Activation):
         x = if_above(sums, _SATURATED, _SATURATED, sums)
         x = if_below(x, -_SATURATED, -_SATURATED, x)
         square = x * x
-        above = 1.0 + square * (0.123823054 + square * (2.34849624e-3 + square * 4.27258865e-6))
-        below = 1.0 + square * (0.457152357 + square * (2.1405154e-2 + square * 1.5015945e-4))
-        return x * above / below
+        above = (11.583959 * square + 737.98478) * square + 6470.0978
+        below = ((square + 142.5495) * square + 3044.4461) * square + 6659.5875
+        return x * (above / below + 0.028453678)
 
     def through(self, slopes: Block, units: Block) -> Block:
         return slopes * (1.0 - units * units)

@@ -16,7 +16,8 @@ from tdkit.core.compiler.blocks import (
     if_above,
     if_below,
     load,
-    root,
+    rough_inverse,
+    rough_inverse_root,
     store,
     window,
     zero,
@@ -78,8 +79,8 @@ class Parameters(Aligned):
             mean = if_above(mean, _TINY, mean, if_below(mean, -_TINY, mean, 0.0))
             square = BETA2 * load(squares, 0, i, _STRIP) + (1.0 - BETA2) * slope * slope
             square = if_below(square, _TINY, _TINY, square)
-            # A gradient that has overflowed must show in the weights, where divergence is looked for.
-            change = rate * mean / (root(square) + epsilon) + 0.0 * square
+            # A square that has overflowed makes this NaN, so divergence shows in the weights.
+            change = rate * mean * rough_inverse(square * rough_inverse_root(square) + epsilon)
             store(weights, 0, i, load(weights, 0, i, _STRIP) - change)
             store(means, 0, i, mean)
             store(squares, 0, i, square)

@@ -17,6 +17,8 @@ from tdkit.neural.minibatch.adam import Aligned, Parameters
 from tdkit.neural.minibatch.network import BatchNetwork
 from tdkit.neural.minibatch.products import (
     TALL,
+    add_column_sums,
+    copy,
     multiply,
     multiply_transposed,
     transpose,
@@ -55,7 +57,6 @@ class BatchPerceptron(BatchNetwork, Aligned):
     results: Scratch
     transposes: Scratch  # of the weights, for going back
     blank: Scratch
-    ones: Scratch
     count: int  # of the rows in the latest pass
     transposed: bool  # are the transposes up to date?
 
@@ -66,7 +67,8 @@ class BatchPerceptron(BatchNetwork, Aligned):
         levels, outputs = np.array(sizes[:-1], np.int64), sizes[-1]
         widths = rounded_up(levels, LANES)
         strides = np.where(widths % _CROWDED == 0, widths + LANES, widths)
-        weight_starts = _starts((widths[:-1] + 1) * strides[1:])
+        heights = np.append(levels[0], widths[1:])[:-1]  # only layers that are transposed need padded rows
+        weight_starts = _starts((heights + 1) * strides[1:])
         transpose_starts = _starts([0, *(widths[2:] * strides[1:-1])])  # the first layer needs none
         unit_starts = _starts(rounded_up(rows, TALL) * strides)
         units = zeros("The network's units", int(unit_starts[-1]), dtype=np.float32)
@@ -85,7 +87,6 @@ class BatchPerceptron(BatchNetwork, Aligned):
             results=zeros("The network's outputs", rows, outputs, dtype=np.float32),
             transposes=np.zeros(transpose_starts[-1], np.float32),
             blank=np.zeros(widths.max(), np.float32),
-            ones=np.ones(rows, np.float32),
             count=0,
             transposed=False,
             **cls._own_fields(units, levels, widths, rows),
@@ -116,18 +117,11 @@ class BatchPerceptron(BatchNetwork, Aligned):
     @outlined
     def _pass(self, inputs: Array) -> None:
         self.count, depth = len(inputs), len(self.sizes) - 1
-        first = self._units(0)
-        for row in range(len(inputs)):
-            for i in range(inputs.shape[1]):
-                first[row, i] = inputs[row, i]
+        copy(self._inputs(0), inputs)
         for layer in range(depth):
             self._activate(layer)
-        weights, results = self.parameters.weights, self.results[: self.count]
-        multiply_transposed(self._matrix(results), self._units(depth), self._head(weights))
-        biases = self._head_biases(weights)
-        for output in range(self.outputs):
-            for row in range(len(results)):
-                results[row, output] += biases[output]
+        weights, results = self.parameters.weights, self._matrix(self.results[: self.count])
+        multiply_transposed(results, self._units(depth), self._head(weights), self._head_biases(weights))
 
     def _activate(self, layer: int) -> None:
         weights, units = self.parameters.weights, self._units(layer + 1)
@@ -146,12 +140,11 @@ class BatchPerceptron(BatchNetwork, Aligned):
             for row in range(len(slopes)):
                 total += slopes[row, output]
             biases[output] += total
-        ones = window(self.ones, 0, 1, self.count, 0)
         for layer in range(depth - 1, -1, -1):
             self._slopes_at(layer + 1, slopes)
             weights, bias_row = self._layer(gradient, layer), self._biases(gradient, layer, 1)
             multiply(weights, self._inputs(layer).T, self._units(layer + 1), weights, unchanged)
-            multiply(bias_row, ones, self._units(layer + 1), bias_row, unchanged)
+            add_column_sums(bias_row, self._units(layer + 1))
 
     @kernel
     @outlined
@@ -160,13 +153,10 @@ class BatchPerceptron(BatchNetwork, Aligned):
         for level in range(depth, 0, -1):
             self._slopes_at(level, slopes)
         if depth > 0:
-            multiply_transposed(self._matrix(result), self._units(1), self._layer(weights, 0))
+            multiply_transposed(self._matrix(result), self._units(1), self._layer(weights, 0), self.blank)
             return
-        first = self._units(0)
-        multiply(first, self._matrix(slopes), self._head(weights), self._zeros(), unchanged)
-        for row in range(len(result)):
-            for i in range(result.shape[1]):
-                result[row, i] = first[row, i]
+        multiply(self._units(0), self._matrix(slopes), self._head(weights), self._zeros(), unchanged)
+        copy(result, self._inputs(0))
 
     def _slopes_at(self, level: int, slopes: Array) -> None:
         """Replace a level's units with the slopes by their sums. The level above has been done."""

@@ -56,22 +56,56 @@ def multiply(out: Array, left: Array, right: Array, start: Array, finish: Any) -
 
 
 @inline
-def _dot_rows(out: Array, left: Array, right: Array, first: int, last: int, shape: BlockShape) -> None:
+def _dot_rows(
+    out: Array, left: Array, right: Array, start: Array, first: int, last: int, shape: BlockShape
+) -> None:
     for row in range(first, last, shape.rows):
         for other in range(len(right)):
             sums = zero(shape)
             for column in range(0, left.shape[1], LANES):
                 sums = sums + load(left, row, column, shape) * load(right, other, column, NARROW_ROW)
-            store_column(out, row, other, row_sums(sums))
+            store_column(out, row, other, row_sums(sums) + start[other])
 
 
 @inline
 @outlined
-def multiply_transposed(out: Array, left: Array, right: Array) -> None:
-    """out = left @ right.T, for an `out` of any width, however thin. The others' are multiples of `LANES`."""
+def multiply_transposed(out: Array, left: Array, right: Array, start: Array) -> None:
+    """out = start + left @ right.T, for an `out` however thin. `left` has a multiple of `LANES` columns."""
     tall = len(left) - len(left) % TALL
-    _dot_rows(out, left, right, 0, tall, NARROW)
-    _dot_rows(out, left, right, tall, len(left), NARROW_ROW)
+    _dot_rows(out, left, right, start, 0, tall, NARROW)
+    _dot_rows(out, left, right, start, tall, len(left), NARROW_ROW)
+
+
+@inline
+def _add_column_sums(out: Array, matrix: Array, first: int, last: int, shape: BlockShape) -> None:
+    for column in range(first, last, shape.columns):
+        sums = load(out, 0, column, shape)
+        for row in range(len(matrix)):
+            sums = sums + load(matrix, row, column, shape)
+        store(out, 0, column, sums)
+
+
+@inline
+def add_column_sums(out: Array, matrix: Array) -> None:
+    """To the one row of `out`, whose columns are a multiple of `LANES`."""
+    wide = out.shape[1] - out.shape[1] % WIDE_ROW.columns
+    _add_column_sums(out, matrix, 0, wide, WIDE_ROW)
+    _add_column_sums(out, matrix, wide, out.shape[1], NARROW_ROW)
+
+
+@inline
+def copy(out: Array, matrix: Array) -> None:
+    """For any shape. A thin matrix goes by columns, as a loop along a short row takes longer to set up."""
+    rows, columns = matrix.shape
+    if columns < LANES:
+        for column in range(columns):
+            for row in range(rows):
+                out[row, column] = matrix[row, column]
+        return
+    for row in range(rows):
+        for column in range(0, columns - LANES, LANES):
+            store(out, row, column, load(matrix, row, column, NARROW_ROW))
+        store(out, row, columns - LANES, load(matrix, row, columns - LANES, NARROW_ROW))
 
 
 @inline
