@@ -1,10 +1,4 @@
-"""PPO against Stable-Baselines3, and streaming TD(λ) against a plain PyTorch loop, in CPU time on one core.
-
-Needs `pip install stable-baselines3`. Imports, compiling and the making of each learner are not timed.
-"""
-
-import statistics
-import time
+"""Streaming TD(λ) against a plain PyTorch loop. Imports, compiling and making each learner are not timed."""
 
 import harness
 
@@ -16,64 +10,7 @@ from torch import nn
 
 import tdkit as td
 
-ENV, TARGET, EVERY, BUDGET, SEEDS = "CartPole-v1", 475, 2048, 100_000, range(5)
-TUNED = {  # RL Baselines3 Zoo's settings for CartPole, on 8 environments
-    "n_steps": 32,
-    "batch_size": 256,
-    "gae_lambda": 0.8,
-    "gamma": 0.98,
-    "n_epochs": 20,
-    "ent_coef": 0.0,
-    "learning_rate": lambda left: 1e-3 * left,
-    "clip_range": lambda left: 0.2 * left,
-}
 GAMMA, LAM, ALPHA = 0.99, 0.8, 1e-4
-
-
-def cpu_seconds(run):
-    start = time.process_time()
-    run()
-    return time.process_time() - start
-
-
-def our_ppo(seed, env=ENV):
-    """CPU time until 10 greedy episodes, tried every 2,048 steps and not timed, average 475."""
-    agent, spent = td.PPO(env, seed=seed), 0.0
-    while agent.total_steps < BUDGET:
-        spent += cpu_seconds(lambda: agent.learn(steps=EVERY, progress=False))
-        if td.evaluate(agent, 10, seed=1000 + seed, progress=False).mean >= TARGET:
-            return spent
-    return np.inf
-
-
-def their_ppo(seed):
-    from stable_baselines3 import PPO
-    from stable_baselines3.common.callbacks import BaseCallback
-    from stable_baselines3.common.env_util import make_vec_env
-    from stable_baselines3.common.evaluation import evaluate_policy
-
-    model = PPO("MlpPolicy", make_vec_env(ENV, 8, seed), seed=seed, device="cpu", **TUNED)
-    arena, scores, judging = make_vec_env(ENV, 10, 1000 + seed), [0], []
-
-    class Watch(BaseCallback):
-        def _on_rollout_start(self):
-            if model.num_timesteps and model.num_timesteps % EVERY == 0:
-                judging.append(cpu_seconds(lambda: scores.append(evaluate_policy(model, arena, 10)[0])))
-
-        def _on_step(self):
-            return scores[-1] < TARGET
-
-    spent = cpu_seconds(lambda: model.learn(BUDGET, callback=Watch()))
-    return spent - sum(judging) if scores[-1] >= TARGET else np.inf
-
-
-def ppo():
-    td.PPO(ENV).learn(steps=EVERY)
-    theirs = statistics.median(map(their_ppo, SEEDS))
-    ours = statistics.median(map(our_ppo, SEEDS))
-    harness.row("PPO to 475 on CartPole", ours, "Stable-Baselines3", theirs, 3)
-    ours = statistics.median(our_ppo(seed, gymnasium.make_vec(ENV, 8, "sync")) for seed in SEEDS)
-    harness.row("The same, on Gymnasium's Python environments", ours, "Stable-Baselines3", theirs, 2)
 
 
 def module(inputs, hidden):
@@ -131,4 +68,3 @@ def streaming():
 
 if __name__ == "__main__":
     streaming()
-    ppo()

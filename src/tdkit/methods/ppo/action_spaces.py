@@ -12,10 +12,11 @@ from tdkit.core import checks
 from tdkit.core.arrays import Array, Bools, Floats, check_fits
 from tdkit.envs.masks import NO_MASK, choice_counts, dimension_masks, first_best, joint_mask
 from tdkit.envs.problem import Problem
-from tdkit.envs.spaces import UNBOUNDED, Finite, Vector, codec, unflatten_many
+from tdkit.envs.spaces import Finite, Vector, codec, unflatten_many
 from tdkit.export.graph import Tensor
 from tdkit.export.policy import PolicyGraph
 from tdkit.methods.ppo.distributions import Categorical, Distribution, Gaussian
+from tdkit.neural.minibatch.action_scale import ActionScale
 
 _MOST_OUTPUTS = 2**16
 
@@ -55,19 +56,17 @@ class Actions:
 
 class Continuous(Actions):
     def __init__(self, box: Vector) -> None:
-        self.box, self.space, self.outputs, self.blank = box, box.space, box.size, box.blank()
-        self.scale: Any = self.distribution(1, 0.0)
+        self.space, self.outputs, self.blank = box.space, box.size, box.blank()
+        self.scale = ActionScale.of(box.space)
 
     def distribution(self, steps: int, epsilon: float) -> Distribution:
-        low, high = self.box.low, self.box.high
-        return Gaussian.within(low, high, np.maximum(abs(low), abs(high)) < UNBOUNDED, steps, epsilon)
+        return Gaussian.within(self.scale, steps, epsilon)
 
     def decode(self, actions: Array) -> list[Any]:
         return list(self.likeliest(actions, NO_MASK))
 
     def likeliest(self, outputs: Floats, allowed: Bools) -> Any:
-        scaled = self.scale.middle + self.scale.radius * outputs
-        return unflatten_many(self.space, np.minimum(np.maximum(scaled, self.box.low), self.box.high))
+        return self.scale.elements(outputs, self.space)
 
     def export(self, outputs: Tensor, graph: PolicyGraph) -> None:
         graph.steer(outputs, self.scale)

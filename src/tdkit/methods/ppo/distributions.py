@@ -9,6 +9,7 @@ from tdkit.core.arrays import Array, Bools, Floats, Ints, zeros
 from tdkit.core.compiler import Part, Scratch, outlined
 from tdkit.core.compiler.blocks import LANES, exp, if_above, load, log, store, zero
 from tdkit.core.random import Random
+from tdkit.neural.minibatch.action_scale import ActionScale
 from tdkit.neural.minibatch.adam import Parameters
 from tdkit.neural.minibatch.perceptron import rounded_up
 from tdkit.neural.minibatch.products import NARROW_ROW as ROW
@@ -155,29 +156,16 @@ class Gaussian(Distribution):
     All states share one spread for each dimension, whose logarithm is learned.
     """
 
-    middle: Final[Floats]
-    radius: Final[Floats]
-    low: Final[Floats]
-    high: Final[Floats]
+    scale: Final[ActionScale]
     deviations: Scratch  # [dimension, step]: of the action from the mean, in spreads
-    scaled: Scratch
 
     @classmethod
-    def within(cls, low: Floats, high: Floats, bounded: Bools, steps: int, epsilon: float) -> Self:
-        parameters = Parameters.zeros(len(low), epsilon)
-        parameters.weights[: len(low)] = _FIRST_LOG_SPREAD
-        bottom, top = np.where(bounded, low, -1.0), np.where(bounded, high, 1.0)
-        return cls(
-            parameters=parameters,
-            logs=_table(1, steps),
-            entropies=_table(1, steps),
-            middle=np.clip((bottom + top) / 2, low, high),
-            radius=(top - bottom) / 2,
-            low=low.copy(),
-            high=high.copy(),
-            deviations=_table(len(low), steps),
-            scaled=np.zeros(len(low)),
-        )
+    def within(cls, scale: ActionScale, steps: int, epsilon: float) -> Self:
+        size = len(scale.middle)
+        parameters = Parameters.zeros(size, epsilon)
+        parameters.weights[:size] = _FIRST_LOG_SPREAD
+        logs, entropies, deviations = _table(1, steps), _table(1, steps), _table(size, steps)
+        return cls(parameters=parameters, logs=logs, entropies=entropies, scale=scale, deviations=deviations)
 
     def draw_noise(self, random: Random, noise: Floats) -> None:
         for i in range(len(noise)):
@@ -189,9 +177,7 @@ class Gaussian(Distribution):
 
     def taken(self, action: Array) -> Any:
         """Clipped only on the way to the environment: the ratios are of the draws themselves."""
-        for i in range(len(action)):
-            self.scaled[i] = min(max(self.middle[i] + self.radius[i] * action[i], self.low[i]), self.high[i])
-        return self.scaled
+        return self.scale.apply(action)
 
     @outlined
     def judge(self, outputs: Array, masks: Bools, actions: Array, picks: Ints) -> None:

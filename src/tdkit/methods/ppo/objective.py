@@ -23,7 +23,7 @@ LOSS, ENTROPY, KL, CLIPPED = range(4)
 class Objective(Part):
     distribution: Final[Distribution]
     clip: Final[float]
-    entropy: Final[float]
+    entropy: float
     value_weight: Final[float]
     rollout: Final[Rollout]
     advantages: Scratch  # this and the next have an entry for each cell of the rollout

@@ -19,6 +19,10 @@ def _step_size(name: str, value: Any) -> Any:
     return value
 
 
+def _bonus(name: str, value: Any) -> Any:
+    return checks.choice(name, value, ["auto"]) if isinstance(value, str) else not_negative(name, value)
+
+
 class PPOOptions(Method):
     alpha: Any = option(
         default="auto",
@@ -26,11 +30,13 @@ class PPOOptions(Method):
         check=_step_size,
         changeable=True,
     )
-    lam: float = option(default=0.9, help="λ: how far back credit reaches, from 0 to 1.", check=fraction)
+    lam: float = option(default=0.95, help="λ: how far back credit reaches, from 0 to 1.", check=fraction)
     clip: float = option(
         default=0.2, help="ε: how far an update may move a probability's ratio.", check=positive
     )
-    entropy: float = option(default=0.0, help="A bonus for keeping the policy random.", check=not_negative)
+    entropy: Any = option(
+        default="auto", help="A bonus for keeping the policy random: a number or 'auto'.", check=_bonus
+    )
     value_weight: float = option(
         default=0.5, help="Of the critic's squared error in the loss.", check=not_negative
     )

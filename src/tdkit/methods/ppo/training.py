@@ -13,6 +13,7 @@ from tdkit.engine.clock import Timed, timed
 from tdkit.envs.problem import Problem
 from tdkit.experience.history import History
 from tdkit.experience.worlds import refuse_endless
+from tdkit.methods.ppo.action_spaces import Actions, Choices
 from tdkit.methods.ppo.collector import Collector, Episodes, history_of
 from tdkit.methods.ppo.model import Model
 from tdkit.methods.ppo.update import Update
@@ -25,6 +26,18 @@ def automatic_step_size(steps: int) -> float:
     return max(2e-3 / (1 + steps / 20_000), 2e-4)
 
 
+def automatic_entropy(steps: int, actions: Actions) -> float:
+    """For discrete actions the bonus starts at 0.2, has halved after 50,000 steps, and fades away.
+
+    Until a goal is first found, standardised advantages are mostly noise, and without a bonus the policy
+    settles on that noise and stops looking. Each of several heads has a smaller part in an advantage. A
+    Gaussian's spread needs no bonus, as it shrinks slowly.
+    """
+    if not isinstance(actions, Choices):
+        return 0.0
+    return 0.2 / (1 + (steps / 50_000) ** 2) / math.sqrt(len(actions.counts))
+
+
 class Trainer:
     def __init__(self, model: Model, problem: Problem, vector: Any, options: dict[str, Any]) -> None:
         self.model, self.problem, self.seed = model, problem, options["seed"]
@@ -35,6 +48,7 @@ class Trainer:
         )
         self.rollout, self.clock = self.collector.rollout, self.collector.rollout.clock
         self.update, self.pace = Update.of(model, self.rollout, options), Pace()
+        self.entropy = options["entropy"]
         self.diagnostics: dict[str, float] = {}
         self.loaded = False  # since the last `advance`
         self.set_alpha(options["alpha"])
@@ -91,6 +105,8 @@ class Trainer:
         """Return whether all stayed finite."""
         rollout, update, scale = self.rollout, self.update, self.model.scale
         alpha = automatic_step_size(self.clock.steps) if self.alpha is None else self.alpha.now()
+        automatic = automatic_entropy(self.clock.steps, self.model.actions)
+        update.objective.entropy = automatic if self.entropy == "auto" else self.entropy
         present, reached, masks, actions = map(
             _by_cell, (rollout.present, rollout.reached, rollout.masks, rollout.actions)
         )

@@ -63,7 +63,7 @@ class Update(Part):
         objective = Objective(
             distribution=model.distribution,
             clip=options["clip"],
-            entropy=options["entropy"],
+            entropy=0.0,
             value_weight=options["value_weight"],
             rollout=rollout,
             advantages=np.zeros(cells, np.float32),
