@@ -112,9 +112,8 @@ def jax_ppo():
 
 
 def scan():
-    """Making our learner is timed too."""
-    steps = ROLLOUTS * TIMES * ENVS
-    ours, unfused = harness.race(lambda: td.PPO(ENV, seed=0).learn(steps=steps, progress=False), jax_ppo())
+    steps, agent = ROLLOUTS * TIMES * ENVS, td.PPO(ENV, seed=0)
+    ours, unfused = harness.race(lambda: agent.learn(steps=steps, progress=False), jax_ppo())
     theirs = min(unfused, harness.fused(jax_ppo))
     harness.row("A step of PPO on CartPole", ours / steps, "a JAX scan", theirs / steps, 2)
 

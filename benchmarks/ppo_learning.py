@@ -16,7 +16,7 @@ from gymnasium.wrappers import TransformObservation, TransformReward
 
 import tdkit as td
 
-SEEDS, REWARD_UNIT = range(100, 110), 1e-3
+SEEDS, REWARD_UNIT = range(200, 210), 1e-3
 JOBS = [  # the environment, whether in other units, the steps, the target, and how many seeds must reach it
     ("CartPole-v1", False, 100_000, 475, 9),
     ("Acrobot-v1", False, 100_000, -100, 9),

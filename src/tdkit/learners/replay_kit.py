@@ -1,23 +1,22 @@
 """The options and parts of the methods that train networks from a replay buffer."""
 
 import math
-from functools import partial
 from typing import Any
 
 from tdkit.core import checks
 from tdkit.core.options import count, option
-from tdkit.engine.clock import Clock, Timed, timed
+from tdkit.engine.clock import Timed, timed
 from tdkit.engine.replay_buffer import ReplayBuffer, bytes_a_step
 from tdkit.engine.rules.base import Moment, Rule, Wrapper
 from tdkit.envs.problem import Problem
 from tdkit.features.base import Encoding
-from tdkit.learners.kit import MOST_ALPHA, Kit
+from tdkit.learners import batch_options
+from tdkit.learners.kit import Kit
 from tdkit.learners.method import Method
-from tdkit.neural.minibatch.choice import CNN, checked_batch_network, uses_torch, working_with
+from tdkit.neural.minibatch.choice import CNN, uses_torch, working_with
 from tdkit.neural.minibatch.inputs import observer
 from tdkit.neural.minibatch.network import BatchNetwork
 from tdkit.neural.minibatch.replay import Batches, Pacing, ValueUnit
-from tdkit.schedules import Swift, VisitCount
 
 _FIRST_ALPHA, _PATIENCE = 1e-3, 100_000.0
 """An automatic α starts at this, and has halved after so many updates."""
@@ -25,29 +24,11 @@ _STEPS, _BYTES = 100_000, 2**31
 """The default buffer holds this many steps, unless they would take more memory than this, as images do."""
 
 
-def _step_size(name: str, value: Any) -> Any:
-    if isinstance(value, str):
-        return checks.choice(name, value, ["auto"])
-    if isinstance(value, VisitCount | Swift):
-        raise ValueError(f"{name}={value!r} is not for networks: pass a number, a schedule or 'auto'")
-    timed(name, value, Clock(), MOST_ALPHA)
-    return value
-
-
 class DeepReplay(Method):
     """Declares the options that a `ReplayKit` reads."""
 
-    alpha: Any = option(
-        default="auto",
-        help="Adam's step size: a number, a schedule or 'auto'.",
-        check=_step_size,
-        changeable=True,
-    )
-    network: Any = option(
-        default=(64, 64),
-        help="Hidden sizes, such as (64, 64), a torch module, or cnn, which is the default for images.",
-        check=checked_batch_network,
-    )
+    alpha: Any = batch_options.alpha()
+    network: Any = batch_options.network()
     layer_norm: bool = option(default=True, help="Normalise each hidden layer's sums.", check=checks.flag)
     n: int = option(default=3, help="Learn from n-step returns.", check=count)
     buffer: int | None = option(
@@ -59,14 +40,8 @@ class DeepReplay(Method):
     warmup: int = option(default=500, help="Steps before the first update.", check=checks.integer)
     train_every: int = option(default=1, help="Steps between updates.", check=count)
     initial_value: Any = option(default=0.0, help="Every value at the start.", check=checks.number)
-    device: str | None = option(
-        default=None, help="Where torch works, such as cuda.", check=lambda _, device: str(device)
-    )
-    threads: int = option(
-        default=1,
-        help="For torch. The result depends on it.",
-        check=partial(checks.integer, low=1, high=1024),
-    )
+    device: str | None = batch_options.device()
+    threads: int = batch_options.threads()
 
 
 class WithinTorch(Wrapper):

@@ -5,18 +5,8 @@ from typing import Any
 
 from tdkit.core import checks
 from tdkit.core.options import count, fraction, not_negative, option, positive
-from tdkit.engine.clock import Clock, timed
+from tdkit.learners import batch_options
 from tdkit.learners.method import Method
-from tdkit.neural.minibatch.choice import checked_batch_network
-
-_LARGEST_ALPHA = 1e6  # a step of Adam is about α long, so this keeps the weights within float32
-
-
-def _step_size(name: str, value: Any) -> Any:
-    if isinstance(value, str):
-        return checks.choice(name, value, ["auto"])
-    timed(name, value, Clock(), _LARGEST_ALPHA)
-    return value
 
 
 def _bonus(name: str, value: Any) -> Any:
@@ -24,12 +14,7 @@ def _bonus(name: str, value: Any) -> Any:
 
 
 class PPOOptions(Method):
-    alpha: Any = option(
-        default="auto",
-        help="The step size: a number, a schedule or 'auto'.",
-        check=_step_size,
-        changeable=True,
-    )
+    alpha: Any = batch_options.alpha()
     lam: float = option(default=0.95, help="λ: how far back credit reaches, from 0 to 1.", check=fraction)
     clip: float = option(
         default=0.2, help="ε: how far an update may move a probability's ratio.", check=positive
@@ -52,11 +37,7 @@ class PPOOptions(Method):
         check=partial(checks.integer, low=1, high=2**16),
     )
     normalize: bool = option(default=True, help="Standardise observations and values.", check=checks.flag)
-    network: Any = option(
-        default=(64, 64),
-        help="Hidden sizes, a torch module, or cnn, which images get by default.",
-        check=checked_batch_network,
-    )
+    network: Any = batch_options.network()
     features: Any = option(default=None, help="One of td.features, or a function.")
     joint_actions: bool = option(
         default=False,
@@ -64,11 +45,5 @@ class PPOOptions(Method):
         check=checks.flag,
     )
     initial_value: float = option(default=0.0, help="Every value at the start.", check=checks.number)
-    device: str | None = option(
-        default=None, help="Where a torch module works, such as cuda.", check=lambda _, d: str(d)
-    )
-    threads: int = option(
-        default=1,
-        help="For a torch module. The result depends on it.",
-        check=partial(checks.integer, low=1, high=1024),
-    )
+    device: str | None = batch_options.device()
+    threads: int = batch_options.threads()

@@ -27,7 +27,7 @@ def automatic_step_size(steps: int) -> float:
 
 
 def automatic_entropy(steps: int, actions: Actions) -> float:
-    """For discrete actions the bonus starts at 0.2, has halved after 50,000 steps, and fades away.
+    """For discrete actions the bonus starts at 0.4, has halved after 30,000 steps, and fades away.
 
     Until a goal is first found, standardised advantages are mostly noise, and without a bonus the policy
     settles on that noise and stops looking. Each of several heads has a smaller part in an advantage. A
@@ -35,7 +35,7 @@ def automatic_entropy(steps: int, actions: Actions) -> float:
     """
     if not isinstance(actions, Choices):
         return 0.0
-    return 0.2 / (1 + (steps / 50_000) ** 2) / math.sqrt(len(actions.counts))
+    return 0.4 / (1 + (steps / 30_000) ** 2) / math.sqrt(len(actions.counts))
 
 
 class Trainer:
