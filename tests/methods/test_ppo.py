@@ -152,7 +152,9 @@ def test_it_finds_the_exact_policy_and_values_in_the_rewards_unit():
     transitions = np.random.default_rng(0).dirichlet(np.ones(4), (4, 3))
     mdp = td.MDP(transitions, 1000 * np.eye(4)[:, :3] + [0, 0, 300])
     agent, exact = (
-        td.PPO(mdp, gamma=0.5, max_episode_steps=5, **SMALL | {"rollout_steps": 256, "alpha": 0.01}),
+        td.PPO(
+            mdp, gamma=0.5, max_episode_steps=5, entropy=0, **SMALL | {"rollout_steps": 256, "alpha": 0.01}
+        ),
         td.solve(mdp, gamma=0.5),
     )
     agent.learn(steps=8000)
