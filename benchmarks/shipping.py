@@ -1,10 +1,11 @@
-"""`actions` on a batch, beside a loop over `act`, the same policy in NumPy, and the exported file."""
+"""`actions` beside a loop over `act`, NumPy and the exported file; and the cost of `score="greedy"`."""
 
 from harness import duration, race
 
 # isort: split
 
 import tempfile
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
 
@@ -115,3 +116,13 @@ if __name__ == "__main__":
         made = make()
         for rows in SIZES:
             compare(name, *made, rows)
+    print("\n| QLearning, 500 episodes | A run, scored by its return | By its greedy policy |\n|---|---|---|")
+    for env, seeds in {
+        "CliffWalking-v1": 300,
+        "Taxi-v4": 100,
+        "Blackjack-v1": 1000,
+        "MountainCar-v0": 20,
+    }.items():
+        sweep = partial(td.sweep, td.QLearning, env, episodes=500, seeds=seeds, workers=1, progress=False)
+        times = race(partial(sweep, score="return"), partial(sweep, score="greedy"), repeats=3)
+        print(f"| {env} | {duration(times[0] / seeds)} | {duration(times[1] / seeds)} |", flush=True)
