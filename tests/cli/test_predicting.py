@@ -91,3 +91,18 @@ def test_a_mistake_is_a_short_message(run, log, line, message):
     status, out, err = run(line)
     assert (status, out) == (2, "")
     assert message in err
+
+
+def test_horizons_from_the_command_line(run, log):
+    status, out, err = run(
+        f"{FIT} --time-to done --horizon 40 --until end --save model.td --report page.html"
+    )
+    model = td.load("model.td")
+    assert status == 0
+    assert f"range {model.range_[0]:.4g} to {model.range_[1]:.4g}" in out
+    assert f"extrapolated  {model.extrapolated_:.0%}" in out
+    assert err.startswith("Warning: ") == (model.extrapolated_ > 1 / 3)
+    rows = pd.read_csv(io.StringIO(run("predict model.td log.csv --curve 1,7")[1]))
+    np.testing.assert_allclose(rows[["by_1", "by_7"]], model.curve(log, [1, 7]))
+    latest = pd.read_csv(io.StringIO(run("predict model.td log.csv --latest")[1]), dtype={"id": str})
+    pd.testing.assert_frame_equal(latest.set_index("id"), model.latest(log), check_index_type=False)

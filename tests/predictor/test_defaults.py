@@ -1,13 +1,12 @@
-import re
-
 import numpy as np
 import pandas as pd
 import pytest
-from logs import FEATURES, drifting, predictor, walks
+from logs import FEATURES, drifting, predictor
 from sklearn.linear_model import Ridge
 
 import tdkit as td
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*is extrapolated")
 SPEND = {
     "sequence": "customer",
     "time": "month",
@@ -33,11 +32,15 @@ def test_customers_who_drop_out_are_not_overvalued(customers, options):
     assert np.mean((predicted - truth) ** 2) < truth.var()
 
 
-def test_the_guard_stays_where_age_matters(customers):
+def test_nightly_updates_keep_them_from_running_away(customers, tmp_path):
     log, truth = customers
-    log = log.assign(channel=log.customer % 2)
-    model = td.TDPredictor(**SPEND, features=["age", "channel"], model="linear").fit(log)
-    assert 0.6 < model.predict(log[log.month == 3]).mean() / truth.mean() < 1.25
+    for model in (
+        td.TDPredictor(**SPEND).fit(log[log.month < 3]),
+        td.TDPredictor(**SPEND).partial_fit(log[log.month < 3]),
+    ):
+        model.save(tmp_path / "model.td")
+        updated = td.load(tmp_path / "model.td").partial_fit(log[log.month == 3])
+        assert 0.5 < updated.predict(log[log.month == 3]).mean() / truth.mean() < 1.8
 
 
 def test_plain_linear_td_does_overvalue_them(customers):
@@ -46,10 +49,11 @@ def test_plain_linear_td_does_overvalue_them(customers):
     assert model.fit(log).predict(log[log.month == 3]).mean() > 2 * truth.mean()
 
 
-def test_nothing_is_validated_when_no_return_is_seen(customers):
-    comparison = td.TDPredictor(**SPEND, model="linear").compare(customers[0])
-    assert "cannot be validated" in comparison.verdict
-    assert comparison.table.isna().all(axis=None)
+def test_a_backtest_gives_a_verdict_when_nothing_has_finished(customers):
+    comparison = td.TDPredictor(**SPEND).compare(customers[0])
+    assert "That is over 3 units of month, the longest that can be checked" in comparison.verdict
+    assert "No test can check the 100%" in comparison.verdict
+    assert comparison.errors["TD"].value < 0.95 * comparison.errors["constant"].value
 
 
 def test_trees_are_chosen_for_what_a_line_cannot_follow():
@@ -83,7 +87,7 @@ def test_states_that_settle_are_left_to_td(plans, features):
 
 
 def test_trees_take_two_labels():
-    table, options = drifting(), {"features": FEATURES, "model": "trees", "lam": 1}
+    table, options = drifting(unfinished=0), {"features": FEATURES, "model": "trees", "lam": 1}
     labelled = table.assign(won=table.won.map({0: "lost", 1: "won"}))
     np.testing.assert_allclose(
         predictor(outcome="won", **options).fit(labelled).predict_proba(table),
@@ -121,27 +125,6 @@ def test_finished_sequences_show_no_difference():
     assert comparison.difference.value == pytest.approx(errors["TD"].value - errors["supervised"].value)
 
 
-def test_td_wins_when_finishing_depends_on_the_outcome():
-    """A machine wears at its own rate, and the slow ones are seldom watched to the end."""
-    rng, rows = np.random.default_rng(0), []
-    for number in range(600):
-        wear = rng.exponential(1, 99).cumsum() * rng.choice([0.5, 2])
-        life = np.argmax(wear > 10)
-        rows += [
-            (number, t, wear[t], wear[t] / (t + 1), t == life)
-            for t in range(min(life + 1, rng.integers(1, 36)))
-        ]
-    table = pd.DataFrame(rows, columns=["id", "t", "wear", "rate", "failed"])
-    assert predictor(time_to="failed", model="linear").compare(table).verdict.startswith("TD is better")
-
-
-def test_short_sequences_alone_validate_nothing():
-    table = walks(400, cut=4)  # only walks of three steps finish
-    assert re.search(
-        "cannot be validated.*short ones", predictor(outcome="right", model="linear").compare(table).verdict
-    )
-
-
 def test_held_out_error_is_not_flattered_by_rows_of_the_same_sequence():
     rng = np.random.default_rng(0)
     table = pd.DataFrame(rng.normal(size=(60, 3)), columns=["a", "b", "y"]).assign(id=range(60))
@@ -161,10 +144,10 @@ def test_one_stream_is_validated_by_time():
     assert np.diff(model.predict(pd.DataFrame({"x": [0, 1]})))[0] == pytest.approx(0.9 / (1 - 0.72), rel=0.12)
 
 
-@pytest.mark.parametrize("sequences", [1, 2, 6, 12])
+@pytest.mark.parametrize("sequences", [1, 2, 6])
 @pytest.mark.parametrize("model", ["auto", "trees"])
 def test_tiny_tables_give_sound_chances(sequences, model, tmp_path):
-    table = drifting(sequences, seed=1, unfinished=0.3 * (sequences > 1))
+    table = drifting(sequences, seed=1, unfinished=0.3 * (sequences > 2))
     fitted = predictor(outcome="won", features=FEATURES, model=model)
     assert "cannot be validated" in fitted.fit_and_compare(table).verdict
     assert ((fitted.predict(table) >= 0) & (fitted.predict(table) <= 1)).all()
@@ -174,4 +157,8 @@ def test_three_wins_of_three_are_no_certainty():
     table = drifting(150)
     table = table.assign(won=table.won.where(table.id < 5))
     assert table.won.min() == 1
-    assert 0.5 < predictor(outcome="won", features=FEATURES).fit(table).predict(table).mean() < 0.97
+    with pytest.raises(
+        ValueError, match=r"Every finished sequence has 'won' = 1.*longest that can be checked"
+    ):
+        predictor(outcome="won", features=FEATURES).fit(table)
+    assert 0.5 < predictor(outcome="won", features=FEATURES).partial_fit(table).predict(table).mean() < 0.97

@@ -87,3 +87,33 @@ def test_rows_wait_for_a_second_label(tmp_path):
     exact("labels", penalty=1).partial_fit(TABLE[:0]).partial_fit(TABLE[first]).save(tmp_path / "model.td")
     model = td.load(tmp_path / "model.td").partial_fit(TABLE[~first])
     close(model.predict_proba(TABLE), exact("labels", penalty=1).fit(TABLE).predict_proba(TABLE), atol=1e-6)
+
+
+def test_a_night_reads_only_the_sequences_that_it_touches(monkeypatch):
+    model, night = exact("number"), NIGHTS[0]
+    for number in range(40):
+        model.partial_fit(night.assign(id=night.id + 1000 * number))
+    assert len(model._fit.memory.batches) <= 6
+    sizes, solved = [], fit._solved
+    monkeypatch.setattr(
+        fit, "_solved", lambda old, rows, *more: sizes.append(len(rows.sequences)) or solved(old, rows, *more)
+    )
+    later = pd.concat(NIGHTS[1:]).query("id < 30")
+    model.partial_fit(later)
+    assert sizes[0] <= len(later) + 30
+    monkeypatch.undo()
+    whole = pd.concat([later, *(night.assign(id=night.id + 1000 * number) for number in range(40))])
+    close(model.predict(TABLE), exact("number").fit(whole).predict(TABLE), atol=1e-8)
+
+
+@pytest.mark.parametrize("options", [EXACT | {"lam": 0.7}, {"model": "trees", "horizon": 9}])
+def test_lags_reach_back_to_the_rows_that_the_model_has_had(options):
+    table = TABLE.assign(y=TABLE.y.where(TABLE.done))
+    model = predictor(outcome="y", features=FEATURES, lags=2, **options).fit(table[table.t < 8])
+    tonight = table[table.t >= 8]
+    close(model.predict(tonight), model.predict(table)[tonight.index])
+
+
+def test_a_horizon_cannot_be_updated():
+    with pytest.raises(ValueError, match="partial_fit does not go with horizon"):
+        predictor(outcome="y", horizon=3).partial_fit(TABLE)

@@ -8,7 +8,7 @@ import pytest
 from logs import EXACT, FEATURES, TARGETS, drifting, predictor
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.model_selection import GridSearchCV, GroupKFold
 
 from tdkit.predictor.fitting import fit
@@ -157,7 +157,7 @@ REWARD = {"outcome": None, "reward": "y", "reward_timing": "after_row"}
 @pytest.mark.parametrize(
     ("columns", "options", "message"),
     [
-        ({"t": [1, 2, 2, 1, 2]}, {}, "repeated .* sequence 'p' at t 2"),
+        ({"t": [1, 2, 2, 1, 2], "x": 1}, {}, "repeated row: sequence 'p' at t 2"),
         ({"y": [1, 0, 1, 0, 0]}, {}, "conflicting outcomes: 'y' is 1 in sequence 'p' at t 1"),
         ({"y": [None, 1, None, 0, 0]}, {}, "rows after the end: sequence 'p' at t 2"),
         ({"d": [0, 1, 0, 0, 1]}, {"done": "d"}, "rows after the end: sequence 'p' at t 2"),
@@ -179,6 +179,17 @@ REWARD = {"outcome": None, "reward": "y", "reward_timing": "after_row"}
         ({}, {"outcome": None, "reward": "y", "gamma": 0.9}, "needs reward_timing"),
         ({}, REWARD, "one of gamma"),
         ({}, {"gamma": 0.9}, "gamma does not go with outcome"),
+        ({}, {"horizon": 0}, "horizon must be"),
+        ({"h": [1, -1, 1, 1, 1]}, {"horizon": "h"}, "'h' is empty or negative in row 2"),
+        ({}, {"period": 7}, "period does not go with outcome"),
+        ({}, REWARD | {"period": 7, "gamma": 0.9}, "'after_row' does not go with period"),
+        ({}, {"horizon": 2, "solver": "incremental"}, 'horizon does not go with solver="incremental"'),
+        ({}, {"until": "end", "model": Ridge()}, "until does not go with a regressor"),
+        ({}, {"until": 2}, "sequence 'p' at t 3 comes after until"),
+        ({}, {"until": "soon"}, "until must be a time like those of 't'"),
+        ({"s": [2, 4, 4, 2, 3]}, {"stop": "s"}, "sequence 'p' at t 2 overlaps the next"),
+        ({"s": [2, 3, 1, 2, 3]}, {"stop": "s"}, "sequence 'p' at t 3, 's' is empty or comes before"),
+        ({"t": [1, 2, 9, 1, 5]}, REWARD | {"gamma": 0.9, "horizon": 3}, "unevenly spaced.*half_life"),
         ({}, {"lam": 2}, "lam must be"),
         ({}, {"lags": 10**6}, "at most 1,000"),
         ({f"x{i}": range(5) for i in range(5)}, {"lags": 1000}, "the limit is 4,000"),

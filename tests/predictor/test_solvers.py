@@ -23,8 +23,8 @@ def transitions(table, target):
         steps = []
         for i, j in zip(rows.index, rows.index[1:], strict=False):
             one, two = table.loc[i], table.loc[j]
-            reward = {"after_row": one.r, "with_row": two.r}.get(target, 0)
             discount = {"after_row": 0.8, "with_row": 0.5 ** ((two.t - one.t) / 3)}.get(target, 1)
+            reward = {"after_row": one.r, "with_row": discount * two.r}.get(target, 0)
             steps.append((i, reward, discount, j))
         end = rows.iloc[-1]
         if end.done and target != "with_row":
@@ -54,10 +54,9 @@ def test_lambda_one_is_supervised_learning():
     x, options = design(table)[:, 1:], {"model": "linear", "lam": 1, "penalty": 5, "features": FEATURES}
     close(predictor(outcome="y", **options).fit(table).predict(table), Ridge(5).fit(x, table.y).predict(x))
     left = table.groupby("id").t.transform("max") - table.t
-    close(
-        predictor(time_to="done", **options).fit(table).predict(table),
-        Ridge(5).fit(x, left).predict(x).clip(0),
-    )
+    before = ~table.done  # an event's own row is not learned from, and has no time left
+    expected = Ridge(5).fit(x[before], left[before]).predict(x).clip(0) * before
+    close(predictor(time_to="done", **options).fit(table).predict(table), expected)
     for outcome in ("won", "grade"):
         peer = LogisticRegression(C=1 / 5, tol=1e-10, max_iter=999).fit(x, table[outcome])
         close(
@@ -96,11 +95,10 @@ def test_the_incremental_rule_at_lambda_one_is_widrow_hoff():
 
 @pytest.mark.parametrize("lam", [0, 1])
 def test_the_time_to_an_event_is_unbiased_when_sequences_are_watched_briefly(lam):
-    """Counting every event but only the quiet rows that have a successor would give 6."""
     lives = np.random.default_rng(0).geometric(0.1, 20_000)
     table = pd.DataFrame([(i, t, t == n - 1) for i, n in enumerate(lives) for t in range(min(n, 3))])
     model = td.TDPredictor(sequence=0, time=1, time_to=2, lam=lam, **EXACT).fit(table)
-    close(model.predict(table[:1]), 9, rtol=0.04)
+    close(model.predict(table[~table[2]][:1]), 10, rtol=0.05)
 
 
 def test_outcomes_that_the_features_separate_need_no_penalty():

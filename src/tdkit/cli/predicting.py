@@ -1,5 +1,9 @@
 """`tdkit fit` and `tdkit predict`."""
 
+import sys
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -9,7 +13,26 @@ import tdkit as td
 from tdkit.cli import arguments, output
 from tdkit.core import checks
 
-EXAMPLES = {"weather": {"sequence": "week", "time": "date", "outcome": "rain_on_saturday"}}
+EXAMPLES: dict[str, dict[str, Any]] = {
+    "weather": {"sequence": "week", "time": "date", "outcome": "rain_on_saturday"},
+    "subscriptions": {
+        "sequence": "customer",
+        "time": "month",
+        "time_unit": "months",
+        "reward": "paid",
+        "reward_timing": "after_row",
+        "done": "cancelled",
+        "horizon": 12,
+    },
+    "tickets": {
+        "sequence": "ticket",
+        "time": "at",
+        "time_to": "closed",
+        "horizon": 30,
+        "until": "2026-03-31",
+    },
+    "purchases": {"sequence": "customer", "time": "date", "reward": "amount", "period": 14, "horizon": 84},
+}
 
 
 def _option(meaning: str, *names: str) -> Any:
@@ -22,24 +45,35 @@ DateFormat = Annotated[str | None, _option("Such as %d/%m/%Y (needed only where 
 Encoding = Annotated[str | None, _option("Of a text file, such as cp1252. By default UTF-8.")]
 Sheet = Annotated[str | None, _option("Of a workbook. By default the one that has the columns.")]
 Names = Annotated[str | None, _option("The columns of a file that has no header, with commas between.")]
+Until = Annotated[str | None, _option("When watching stopped: a time, a column, end or last_row.")]
 FILE = "A CSV, TSV, Parquet, JSON Lines or Excel file, with a row per step."
 
 
 def fit(
     file: Annotated[Path | None, typer.Argument(help=FILE, show_default=False)] = None,
-    example: Annotated[str | None, _option("Use a built-in table in place of a file: weather.")] = None,
+    example: Annotated[
+        str | None, _option("In place of a file: weather, subscriptions, tickets or purchases.")
+    ] = None,
     sequence: Annotated[str | None, _option("The column of ids.")] = None,
     time: Annotated[str | None, _option("The column that orders a sequence: numbers or dates.")] = None,
     outcome: Annotated[
         str | None, _option("Predict this column's final value. Empty means unfinished.")
     ] = None,
-    reward: Annotated[str | None, _option("Predict this column's discounted future sum.")] = None,
+    reward: Annotated[str | None, _option("Predict this column's future sum.")] = None,
     time_to: Annotated[str | None, _option("Predict the time until this column is true.")] = None,
     done: Annotated[str | None, _option("The column that marks true ends.")] = None,
     reward_timing: Annotated[str | None, _option("after_row, or with_row if it is known at its row.")] = None,
     gamma: Annotated[float | None, _option("The discount per row.")] = None,
     half_life: Annotated[float | None, _option("The time over which a reward's weight halves.")] = None,
-    time_unit: Annotated[str, typer.Option(help="For dates: from seconds to years.")] = "days",
+    horizon: Annotated[
+        str | None, _option("Predict only this far ahead: a length of time, a column, or inf.")
+    ] = None,
+    until: Until = None,
+    stop: Annotated[str | None, _option("The column at which each row's interval stops.")] = None,
+    period: Annotated[
+        float | None, _option("Rows are transactions: sum them into periods of this length.")
+    ] = None,
+    time_unit: Annotated[str | None, _option("For dates: from seconds to years. By default days.")] = None,
     features: Annotated[
         list[str] | None,
         _option("Columns, with commas between. By default *: all but sequence, time and target."),
@@ -74,12 +108,15 @@ def fit(
     options = {name: given[name] for name in td.TDPredictor().get_params() if given.get(name) is not None}
     options |= {name: arguments.value(given[name]) for name in ("lam", "penalty", "alpha")}
     options |= {name: _listed(given[name]) for name in ("features", "categorical", "names")}
+    if horizon is not None:
+        options["horizon"] = _length_or_column(horizon)
     if example is not None:
         options = EXAMPLES[checks.choice("example", example, EXAMPLES)] | options
     elif sequence is None:
         raise ValueError("Give --sequence: the column that says which sequence each row belongs to")
     predictor = td.TDPredictor(**options, random_state=seed)
-    comparison = predictor.fit_and_compare(file or getattr(td.datasets, str(example))())
+    with _plain_warnings():
+        comparison = predictor.fit_and_compare(file or getattr(td.datasets, str(example))())
     if save:
         predictor.save(save)
     if report:
@@ -87,6 +124,22 @@ def fit(
     if plot:
         comparison.plot(plot)
     _print_fit(predictor, comparison, json)
+
+
+def _length_or_column(flag: str) -> float | str:
+    try:
+        return float(flag)
+    except ValueError:
+        return flag
+
+
+@contextmanager
+def _plain_warnings() -> Iterator[None]:
+    """Print each warning once, as a line on standard error, without Python's file and line number."""
+    with warnings.catch_warnings(record=True, action="always", category=UserWarning) as caught:
+        yield
+    for message in dict.fromkeys(str(warning.message) for warning in caught):
+        print(f"Warning: {message}", file=sys.stderr)
 
 
 def _listed(flags: str | list[str] | None) -> list[str] | None:
@@ -118,13 +171,19 @@ def _print_fit(predictor: Any, comparison: Any, json: bool) -> None:
             {**facts, **chosen, **scores, "basis": comparison.basis, "verdict": comparison.verdict}
         )
     print(f"Predicting {facts['predicts']}")
+    model = f"{predictor.model_}, λ = {predictor.lam_:g}"
+    if predictor.penalty_ is not None:
+        model += f", penalty {output.text(predictor.penalty_)}"
+    (low, high), over = map(output.text, facts["range"]), "open sequences" if facts["unfinished"] else "rows"
+    of_label = f" for {facts['label']}" if facts["label"] else ""
     output.print_facts(
         {
-            "rows": f"{facts['rows']:,}",
+            "periods" if facts["period"] else "rows": f"{facts['rows']:,}",
             "sequences": f"{facts['finished']:,} finished, {facts['unfinished']:,} unfinished",
             "features": ", ".join(map(_described, facts["features"])) or "none",
-            "model": f"{predictor.model_}, λ = {predictor.lam_:g}"
-            + ("" if predictor.penalty_ is None else f", penalty {output.text(predictor.penalty_)}"),
+            "model": model,
+            "mean": f"{output.text(facts['mean'])}{of_label} over the {over}, range {low} to {high}",
+            "extrapolated": f"{facts['extrapolated']:.0%}",
         }
     )
     print()
@@ -149,6 +208,9 @@ def predict(
     out: Annotated[
         Path | None, _option("A .csv, .tsv, .parquet or .jsonl file. By default, standard output.")
     ] = None,
+    latest: Annotated[bool, typer.Option("--latest", help="Write one row for each open sequence.")] = False,
+    curve: Annotated[str | None, _option("Add the curve at these horizons, such as 1,7,30.")] = None,
+    until: Until = None,
     missing: Missing = None,
     decimal: Decimal = None,
     date_format: DateFormat = None,
@@ -170,6 +232,12 @@ def predict(
     predictor.set_params(**{name: value for name, value in spelling.items() if value})
     # These belong to one file, so the training file's say nothing about this one.
     predictor.set_params(encoding=encoding, sheet=sheet, names=_listed(names))
-    rows = export.write_predictions(predictor, file, suffix, out)
+    if until is not None:
+        if not latest:
+            raise ValueError("--until goes with --latest: every other prediction is as of its own row")
+        predictor.set_params(until=until)
+    write = export.write_latest if latest else export.write_predictions
+    with _plain_warnings():
+        rows = write(predictor, file, suffix, out, _listed(curve))
     if out and json:
         output.print_json({"rows": rows, "out": out})

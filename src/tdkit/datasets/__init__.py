@@ -1,6 +1,6 @@
 """Example tables for `TDPredictor`."""
 
-from tdkit.datasets.simulated import customers
+from tdkit.datasets.simulated import customers, purchases, subscriptions, tickets
 from tdkit.datasets.weather_weeks import weather
 
-__all__ = ["customers", "weather"]
+__all__ = ["customers", "purchases", "subscriptions", "tickets", "weather"]

@@ -1,24 +1,28 @@
 """A constant, supervised learning and TD, on the same folds and the same held-out rows."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy import special
 
-from tdkit.core.arrays import Bools, Floats
+from tdkit.core.arrays import Floats
 from tdkit.core.files import PathLike
+from tdkit.predictor.curves.backtest import longest_checkable
+from tdkit.predictor.curves.model import Curves
 from tdkit.predictor.data import censoring
-from tdkit.predictor.data.steps import Steps
 from tdkit.predictor.findings import facts_of, findings_of
-from tdkit.predictor.fitting.search import Search
+from tdkit.predictor.fitting.stages import MUCH, Fitted
 from tdkit.predictor.fitting.study import Study
+from tdkit.predictor.trials import METHODS, Trial, trial_at_horizon, trial_of_returns
+from tdkit.reports import predictor_page
 
-METHODS = ("constant", "supervised", "TD")
-FEWEST_UNITS = 10
-LEAST_COVERAGE = 0.6
+NEGLIGIBLE = 1e-3
+"""A difference under this share of a constant's error is not worth a verdict."""
 
 
 class Estimate(NamedTuple):
@@ -27,15 +31,6 @@ class Estimate(NamedTuple):
     value: float = math.nan
     low: float = math.nan
     high: float = math.nan
-
-
-class Trial(NamedTuple):
-    """The held-out rows whose return was realised, and what each method predicted for them."""
-
-    rows: Bools
-    weights: Floats
-    returns: Floats
-    predictions: dict[str, Floats]
 
 
 @dataclass(frozen=True, repr=False)
@@ -47,8 +42,8 @@ class Comparison:
     errors: dict[str, Estimate]
     difference: Estimate
     basis: str  # how the errors were measured
-    facts: dict[str, Any] = field(default_factory=dict)  # what was read
-    findings: Any = None  # what the report shows
+    facts: dict[str, Any] = field(default_factory=dict)  # what was read, and the answer
+    findings: Callable[[], predictor_page.Findings] | None = None  # works out what the report shows
 
     @property
     def table(self) -> Any:
@@ -58,67 +53,69 @@ class Comparison:
 
     def report(self, path: PathLike) -> None:
         """Writes one self-contained HTML page."""
-        from tdkit.reports.predictor_page import page
-
-        page(self, self.findings).save(path)
+        assert self.findings is not None
+        predictor_page.page(self, self.findings()).save(path)
 
     def plot(self, path: PathLike) -> None:
-        """Draws the error by λ and by step."""
-        from tdkit.reports import figures, predictor_page
+        """Draws the held-out predictions beside what was seen."""
+        from tdkit.reports import figures
 
-        figures.save_figure(predictor_page.error_figure(self.findings, self.metric), path)
+        assert self.findings is not None
+        figures.save_figure(predictor_page.check_figure(self.findings(), self.facts["time_unit"]), path)
 
     def __repr__(self) -> str:
+        if not self.basis:
+            return self.verdict
         lines = [
             f"{name:<11} {self.metric} {e.value:.4g} ({e.low:.4g} to {e.high:.4g})"
             for name, e in self.errors.items()
         ]
-        return "\n".join([*lines * bool(self.basis), self.verdict])
+        return "\n".join([*lines, self.verdict])
 
 
-def compare(study: Study, search: Search | None) -> Comparison:
+def compare(study: Study, fitted: Fitted) -> Comparison:
+    """Scores the whole returns if nearly all were seen, and otherwise a horizon that was watched."""
     metric = "Brier score" if study.task.probabilities else "RMSE"
-    trial = _trial(search) if search else "there are too few sequences to hold any out"
-    if isinstance(trial, str) or search is None:
+    trial: Trial | str = "there are too few sequences to hold any out"
+    if _needs_a_backtest(study, fitted):
+        trial = trial_at_horizon(study)
+    elif search := fitted.search or study.search():
+        trial = trial_of_returns(study, search)
+    if isinstance(trial, str):
         blank = dict.fromkeys(METHODS, Estimate())
         result = Comparison(f"The predictions cannot be validated: {trial}.", metric, blank, Estimate(), "")
     else:
-        result = _scored(search, trial, metric)
-    return replace(
-        result,
-        facts=facts_of(study),
-        findings=findings_of(study, search, None if isinstance(trial, str) else trial),
-    )
+        result = _scored(trial, metric)
+        result = replace(result, verdict=" ".join([result.verdict, *_limits(study, fitted, trial)]))
+    findings = cache(partial(findings_of, study, fitted.fit, None if isinstance(trial, str) else trial))
+    return replace(result, facts=facts_of(study, fitted.fit), findings=findings)
 
 
-def _trial(search: Search) -> Trial | str:
-    """The text says why there can be no fair trial."""
-    rows, returns = censoring.realised_returns(search.steps)
-    weights, coverage = censoring.fair_weights(search.steps)
-    units = len(np.unique(search.folds.unit[weights > 0]))
-    folds = search.folds.take(rows)
-    if units < FEWEST_UNITS or folds.count < search.folds.count:
-        noun = "sequences" if folds.by == "sequence" else "stretches of time"
-        return f"only {units} {noun} finish or are watched for long enough to show their true return"
-    if coverage < LEAST_COVERAGE:
-        return f"the sequences that finish are the short ones, and stand for only {coverage:.0%} of the rows"
-    # To supervised learning, each such row is a sequence of its own that ends in its return.
-    ones = np.ones(len(folds.fold), bool)
-    steps, views = (
-        Steps(returns, np.zeros(len(ones)), ones, ones),
-        {v: x[:, rows] for v, x in search.views.items()},
-    )
-    supervised = replace(
-        search, options=replace(search.options, lam=1.0), views=views, steps=steps, folds=folds
-    )
-    means = np.column_stack([returns[:, folds.fold != fold].mean(axis=1) for fold in range(folds.count)])
-    predictions = means[:, folds.fold], supervised.run().nested(), search.nested()[:, rows]
-    return Trial(rows, weights[rows], returns, dict(zip(METHODS, predictions, strict=True)))
+def _needs_a_backtest(study: Study, fitted: Fitted) -> bool:
+    if isinstance(fitted.fit.model, Curves):
+        return True
+    if not study.is_censored:
+        return False
+    completed = fitted.search is not None and fitted.search.steps is not study.steps
+    return completed or longest_checkable(study.timeline) < study.timeline.effective_horizon
 
 
-def _scored(search: Search, trial: Trial, metric: str) -> Comparison:
-    units = search.folds.unit[trial.rows]
-    count = len(np.unique(units[trial.weights > 0]))
+def _limits(study: Study, fitted: Fitted, trial: Trial) -> list[str]:
+    """Sentences on what the trial did not check."""
+    limits, outlook = [], fitted.fit.outlook
+    if trial.backtest and trial.backtest.horizon < study.timeline.effective_horizon:
+        limits.append(
+            f"That is over {study.length(trial.backtest.horizon)}, the longest that can be checked."
+        )
+    if trial.backtest and not isinstance(fitted.fit.model, Curves):
+        limits.append("This model has no horizon, so curves that were fitted in its place were scored.")
+    if outlook and outlook.extrapolated > MUCH:
+        limits.append(f"No test can check the {outlook.extrapolated:.0%} of the answer that is extrapolated.")
+    return limits
+
+
+def _scored(trial: Trial, metric: str) -> Comparison:
+    units, count = trial.units, len(np.unique(trial.units))
     squares = {
         name: ((values - trial.returns) ** 2).sum(axis=0) for name, values in trial.predictions.items()
     }
@@ -137,7 +134,7 @@ def _scored(search: Search, trial: Trial, metric: str) -> Comparison:
     gaps = np.where(same, 0, squares["TD"] - squares["supervised"])
     difference = Estimate(*(end / scale for end in estimate(gaps)))
     figures = f"{metric} {ours:.4g} against {theirs:.4g}"
-    negligible = 1e-3 * errors["constant"].value + 1e-9 * np.abs(trial.returns).max()
+    negligible = NEGLIGIBLE * errors["constant"].value + 1e-9 * np.abs(trial.returns).max()
     if difference.high < 0 and difference.value < -negligible:
         verdict = f"TD is better than supervised learning ({figures})."
     elif difference.low > 0 and difference.value > negligible:
@@ -146,13 +143,4 @@ def _scored(search: Search, trial: Trial, metric: str) -> Comparison:
         verdict = f"There is no detectable difference between TD and supervised learning ({figures})."
     if all(estimate(squares[name] - squares["constant"]).high >= 0 for name in METHODS[1:]):
         verdict += " Neither clearly beats a constant."
-    by = search.folds.by
-    basis = (
-        f"{search.folds.count} folds by {by}, scored on {np.count_nonzero(trial.weights):,} rows of "
-        f"{count:,} "
-        + ("sequences" if by == "sequence" else "stretches of time")
-        + " whose return was realised"
-        + ", weighted to make up for those that were cut short"
-        * bool(np.ptp(trial.weights[trial.weights > 0]) > 0.05)
-    )
-    return Comparison(verdict, metric, errors, difference, basis)
+    return Comparison(verdict, metric, errors, difference, trial.basis)

@@ -1,6 +1,8 @@
 """TDPredictor: the public face of prediction from a table."""
 
 import itertools
+import math
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -15,22 +17,19 @@ from tdkit.core import storage
 from tdkit.core.arrays import Array, Floats
 from tdkit.core.files import PathLike
 from tdkit.core.progress import Progress
-from tdkit.predictor import saving
+from tdkit.predictor import judging, queries, saving
 from tdkit.predictor.comparison import Comparison, compare
-from tdkit.predictor.data import censoring
-from tdkit.predictor.data.open_sequences import Tails
+from tdkit.predictor.curves.model import Curves
+from tdkit.predictor.data import watching
 from tdkit.predictor.data.sequences import Sequences
-from tdkit.predictor.data.sources import Loaded, source_of
-from tdkit.predictor.data.steps import steps_of
-from tdkit.predictor.fitting.fit import Fit, fit_chosen, search_if_needed, update_fit
-from tdkit.predictor.fitting.study import Study, with_features
-from tdkit.predictor.options import Options, spelling_of
-from tdkit.predictor.solvers.least_squares import Linear
-from tdkit.predictor.targets import Reward
+from tdkit.predictor.data.sources import Loaded
+from tdkit.predictor.fitting import nightly
+from tdkit.predictor.fitting.fit import Fit
+from tdkit.predictor.fitting.stages import MUCH, fit_study
+from tdkit.predictor.fitting.study import Study, study_of, with_until_column
+from tdkit.predictor.options import Options, horizons_within, spelling_of
 from tdkit.predictor.task import Task
-from tdkit.regression.forest import Forest
-from tdkit.tables.columns import Column
-from tdkit.tables.frames import Columns, OpenTable
+from tdkit.tables.frames import OpenTable
 from tdkit.tables.opening import open_table
 
 
@@ -48,10 +47,13 @@ class TDPredictor(BaseEstimator):  # type: ignore[misc]
     `sequence` names the column of ids, and `time` the one that orders each sequence. Give one target:
 
     - `outcome`: the final outcome, on every row or the last. Empty means unfinished.
-    - `reward`: the discounted future sum, with `reward_timing`, and `gamma` or `half_life`.
+    - `reward`: the future sum, with `reward_timing`, and a `horizon`, `gamma` or `half_life`.
     - `time_to`: the time until the row where this column is true.
 
-    docs/prediction.md describes every option.
+    `horizon` limits the question to a length of time, and makes `curve` available. `until` says when watching
+    stopped, `stop` that rows are intervals, and `period` that they are transactions. After a fit, `range_` is
+    a (low, high) for the open sequences' mean prediction, and `extrapolated_` is the share of it that lies
+    beyond anything that was watched. docs/prediction.md describes every option.
     """
 
     def __init__(
@@ -66,6 +68,10 @@ class TDPredictor(BaseEstimator):  # type: ignore[misc]
         reward_timing: str | None = None,
         gamma: float | None = None,
         half_life: float | None = None,
+        horizon: float | str | None = None,
+        until: Any = None,
+        stop: str | None = None,
+        period: float | None = None,
         time_unit: str = "days",
         features: Any = None,
         categorical: Any = None,
@@ -93,6 +99,10 @@ class TDPredictor(BaseEstimator):  # type: ignore[misc]
         self.reward_timing = reward_timing
         self.gamma = gamma
         self.half_life = half_life
+        self.horizon = horizon
+        self.until = until
+        self.stop = stop
+        self.period = period
         self.time_unit = time_unit
         self.features = features
         self.categorical = categorical
@@ -116,61 +126,42 @@ class TDPredictor(BaseEstimator):  # type: ignore[misc]
     def fit(self, table: Any, y: None = None) -> Self:
         """Learns from the table's finished and unfinished sequences, in place of anything learned before."""
         with self._study(table, y) as study:
-            search = search_if_needed(study)
-            return self._adopt(fit_chosen(study, search))
+            fit = fit_study(study).fit
+        _warn_if_extrapolated(fit)
+        return self._adopt(fit)
 
     def compare(self, table: Any) -> Comparison:
         """Held-out errors of a constant, supervised learning and TD. It fits models of its own."""
         with self._study(table) as study:
-            return compare(study, study.search())
+            return compare(study, fit_study(study, refusing=False))
 
     def fit_and_compare(self, table: Any) -> Comparison:
         """`fit` and `compare`, sharing their work."""
         with self._study(table) as study:
-            search = study.search()
-            fit = fit_chosen(study, None if study.options.settled else search)
-            comparison = compare(study, search)
-        self._adopt(fit)
+            fitted = fit_study(study)
+            comparison = compare(study, fitted)
+        _warn_if_extrapolated(fitted.fit)
+        self._adopt(fitted.fit)
         return comparison
 
     def partial_fit(self, table: Any, y: None = None) -> Self:
         """Learns from further rows. Open sequences carry on where they stopped.
 
-        Here "auto" means linear: if `fit` chose trees, its best linear model takes over.
+        Here "auto" means linear: if `fit` chose anything else, its linear model takes over.
         """
         task = Task.of(self)
-        options, fit, waiting = Options.of(self, task), vars(self).get("_fit"), vars(self).get("_waiting")
-        fit = fit and (fit.partner or fit)
-        if options.model not in ("auto", "linear") or (fit and not isinstance(fit.model, Linear)):
-            raise ValueError(
-                'partial_fit works with linear models, not trees or regressors. Use model="linear"'
-            )
-        if fit and fit.memory is None:
-            raise ValueError(
-                "This model has not kept its open sequences, as fit does not when there are too many. "
-                "Use partial_fit from the first rows on"
-            )
-        task = fit.task if fit else waiting[0] if waiting else task
+        options, state = Options.of(self, task), vars(self).get("_waiting") or vars(self).get("_fit")
+        nightly.check(task, options, self.until, state)
         with self._open(table, task, y) as opened:
-            task = task if fit or waiting else with_features(task, options, opened)
-            columns = opened.read(task.wants())
-        if not len(columns[task.time].values):
-            return self
-        if fit:
-            return self._adopt(update_fit(fit, columns, options))
-        sequences = waiting[1].resume(task, columns)[0] if waiting else Sequences.sort(task, columns)
-        study = Study(Loaded(sequences), task, replace(options, model="linear"), lambda: None)
-        if study.nothing_to_learn() or len(study.task.classes) == 1:  # yet: keep the rows until there is
-            carries = np.zeros((0, len(sequences.starts)))
-            tails = Tails.of(sequences, steps_of(sequences), carries, None)
-            tails = replace(tails, columns=study._plain.anonymised(tails.columns))
-            self._waiting = replace(study.task, classes=()), tails
-            return self
-        study.check()
-        return self._adopt(fit_chosen(study, search_if_needed(study), remember=True))
+            state = nightly.updated(state, task, options, opened)
+        if isinstance(state, Fit):
+            return self._adopt(state)
+        if state is not None:
+            self._waiting = state
+        return self
 
     @contextmanager
-    def _open(self, table: Any, task: Task, y: None = None) -> Iterator[Any]:
+    def _open(self, table: Any, task: Task, y: None = None) -> Iterator[OpenTable]:
         if y is not None:
             raise TypeError(
                 "y is not used: the target is a column of the table, named by outcome, reward or time_to"
@@ -183,32 +174,23 @@ class TDPredictor(BaseEstimator):  # type: ignore[misc]
         task, ticks = Task.of(self), itertools.count(1)
         options = Options.of(self, task)
         with self._open(table, task, y) as opened, Progress("Fitting", 1) as bar:
-            task = with_features(task, options, opened)
             # How many fits there will be depends on how they turn out, so the bar slows as it fills.
-            study = Study(
-                source_of(opened, task, options.lags),
-                task,
-                options,
-                lambda: bar.update(1 - 0.95 ** next(ticks)),
-            )
-            study.check()
-            yield study
+            yield study_of(opened, task, options, self.until, lambda: bar.update(1 - 0.95 ** next(ticks)))
 
     def _adopt(self, fit: Fit) -> Self:
         for name in ("_waiting", "classes_"):
             self.__dict__.pop(name, None)
         self._fit = fit
-        self.lam_, self.penalty_ = fit.lam, fit.penalty
+        self.model_, self.lam_, self.penalty_ = fit.summary()
         self.features_ = [name for name in fit.task.features if name not in fit.encoder.identifiers()]
-        self.model_ = {Linear: "linear", Forest: "trees"}.get(type(fit.model), "regressor")
-        if fit.partner and fit.share < 1:
-            self.model_, self.penalty_ = "trees and linear", fit.partner.penalty
-            self.lam_ = fit.lam if fit.share > 0.5 else fit.partner.lam
         self.feature_names_in_, self.n_features_in_ = np.array(self.features_, object), len(self.features_)
-        if fit.task.probabilities:
-            self.classes_ = (
-                np.array(fit.task.classes, object) if fit.task.classes else np.array([False, True])
-            )
+        self.extrapolated_, self.range_ = math.nan, (math.nan, math.nan)
+        if fit.outlook:
+            self.extrapolated_, self.range_ = fit.outlook.extrapolated, (fit.outlook.low, fit.outlook.high)
+        if fit.task.classes:
+            self.classes_ = np.array(fit.task.classes, object)
+        elif fit.task.probabilities:
+            self.classes_ = np.array([False, True])
         return self
 
     # Predicting
@@ -219,90 +201,103 @@ class TDPredictor(BaseEstimator):  # type: ignore[misc]
             raise NotFittedError(waiting if "_waiting" in vars(self) else "Call fit or partial_fit first")
         return self._fit
 
-    def _along(self, sequences: Sequences) -> Floats:
-        return self._fitted().values(
-            lambda encoder: encoder.blocks(sequences, training=False), len(sequences)
-        )
-
-    def _values(self, table: Any) -> Floats:
-        task, encoder = self._fitted().task, self._fitted().encoder
-        wants = task.wants(order=bool(encoder.lags or not task.features), target=False)
-        with self._open(table, task) as opened:
-            columns = self._read(opened, wants)
-        if encoder.lags:
-            sequences = Sequences.sort(task, columns)
-            return sequences.unsorted(self._along(sequences))
-        rows = len(next(iter(columns.values())).values)
-        return self._fitted().values(lambda encoder: encoder.unordered_blocks(columns, rows), rows)
-
-    def _read(self, opened: OpenTable, wants: dict[str, str]) -> Columns:
-        """The table may lack a column that no prediction depends on."""
-        task, absent = self._fitted().task, [name for name in wants if not opened.matches(name)]
-        if absent and opened.names[:1] == ["column1"]:
-            used = dict.fromkeys(filter(None, (task.sequence, task.time, *task.features)))
-            raise ValueError(
-                f"The table has no column {absent[0]!r}, and no header. Name its {len(opened.names)} columns "
-                f"in order as names (--names). The model was fitted on {','.join(used)}"
-            )
-        spare = self._fitted().encoder.constants() - {task.time}
-        present = {name: want for name, want in wants.items() if name not in absent or name not in spare}
-        columns = opened.read(present or wants)
-        blank = Column("number", np.full(len(next(iter(columns.values())).values), np.nan))
-        self._fitted().encoder.warn_of_unseen(columns)
-        return dict.fromkeys(absent, blank) | columns
+    def _query(self, table: Any) -> queries.Query:
+        with self._open(table, self._fitted().task) as opened:
+            return queries.read_rows(self._fitted(), opened)
 
     def _predictions(self, values: Floats) -> Array:
         return np.asarray(self.classes_[values.argmax(axis=0)] if self._fitted().task.classes else values[0])
 
     def predict(self, table: Any) -> Array:
-        """For each row, in the table's order: the expected value, the chance of true, or the likeliest
-        label."""
-        return self._predictions(self._values(table))
+        """For each row, in the table's order: the expected value, the chance of true, or the likeliest label.
+
+        With a horizon, it is of what comes within the horizon.
+        """
+        return self._predictions(queries.values_of(self._fitted(), self._query(table)))
 
     def predict_proba(self, table: Any) -> Floats:
-        """[rows, classes]: the chance of each of `classes_`."""
+        """[rows, classes]: the chance of each of `classes_`.
+
+        Within a horizon, the chances of labels add up to less than 1: the rest is that of still going.
+        """
         task = self._fitted().task
         if not task.probabilities:
             raise ValueError(
                 f"predict_proba needs an outcome of labels or booleans. This predicts {task.describe()}"
             )
-        values = self._values(table)
+        values = queries.values_of(self._fitted(), self._query(table))
         return (values if task.classes else np.vstack([1 - values, values])).T
 
+    def curve(self, table: Any, horizons: Any) -> Floats:
+        """[rows, horizons]: the sum of the rewards, or the chance of the event or outcome, by each horizon.
+
+        For an outcome with labels it is [rows, horizons, labels]. The horizons go up to that of the fit.
+        """
+        fit = self._fitted()
+        curves = queries.curves_of(fit, self._query(table), self._horizons(horizons))
+        return curves if fit.task.classes else curves[:, :, 0]
+
+    def _horizons(self, horizons: Any) -> Floats:
+        fit = self._fitted()
+        if not (fit.task.has_horizon and isinstance(fit.model, Curves)):
+            raise ValueError("curve needs a model that was fitted with horizon (--horizon), which may be inf")
+        return horizons_within(horizons, fit.task.horizon or fit.model.bands.edges[-1] * fit.model.axis.tick)
+
+    def latest(self, table: Any, *, until: Any = None, curve: Any = None) -> Any:
+        """A pandas frame, indexed by sequence: each open one's `prediction` as of `until`.
+
+        `until` is the predictor's own unless it is given, as it must be for a later table if that was a date.
+        Labels add a column `probability_<label>` each, and the horizons in `curve` a column `by_<horizon>`.
+        """
+        fit = self._fitted()
+        horizons = None if curve is None else self._horizons(curve)
+        with self._open(table, fit.task) as opened:
+            sequences = self._sequences(opened, self.until if until is None else until)
+            query, rows = queries.latest_query(fit, sequences)
+            index = None
+            if name := fit.task.sequence:
+                index = pd.Index(opened.as_given(name, sequences.columns[name])[rows], name=name)
+        return pd.DataFrame(queries.answers(fit, query, horizons), index=index).sort_index()
+
+    def _sequences(self, table: OpenTable, until: Any) -> Sequences:
+        """A table's sequences, with their ends as far as it shows them."""
+        fit = self._fitted()
+        task = with_until_column(replace(fit.task, until=None, until_column=None), until, table)
+        optional = (task.done,) if task.period else (task.column, task.done)
+        columns = queries.read(fit, table, task.wants(), optional)
+        if not table.matches(task.column):
+            task, columns = task.target.without_column(task, columns)
+        sequences = Sequences.sort(task, columns)
+        until = watching.until_of(task, until, Loaded(sequences), table.spelling) if len(sequences) else None
+        sequences.task = replace(task, until=until)
+        return sequences
+
     def explain(self, table: Any) -> Any:
-        """A pandas frame, in the table's order: each row's prediction, and the TD error of the step out of
-        it.
+        """A pandas frame, in the table's order: each row's prediction, and the TD error of its next step.
 
         The TD error is NaN on an unfinished sequence's last row, and where the table has no rewards. For
         labels it is the share of probability that moved.
         """
-        task = self._fitted().task
-        with self._open(table, task) as opened:
-            ends = [name for name in (task.column, task.done) if name]
-            absent = [name for name in ends if not opened.matches(name)]
-            if task.column in absent:  # then no sequence is finished
-                absent = [name for name in ends if name not in task.features]
-            wants = {name: want for name, want in task.wants().items() if name not in absent}
-            columns = self._read(opened, wants)
-            names = [name for name in (task.sequence, task.time) if name]
-            frame = {name: opened.as_given(name, columns[name]) for name in names}
-        blank = columns[task.time].blank(len(columns[task.time].values))
-        sequences = Sequences.sort(task, columns | dict.fromkeys(absent, blank))
-        values = self._along(sequences)
-        unrewarded = isinstance(task.target, Reward) and task.column in absent
-        errors = blank.values if unrewarded else sequences.unsorted(steps_of(sequences).surprises(values))
-        frame |= {"prediction": self._predictions(sequences.unsorted(values)), "td_error": errors}
+        fit = self._fitted()
+        with self._open(table, fit.task) as opened:
+            sequences = self._sequences(opened, "last_row")
+            names = [name for name in (fit.task.sequence, fit.task.time) if name]
+            frame = {name: opened.as_given(name, sequences.columns[name]) for name in names}
+            values, errors = judging.td_errors(
+                fit, sequences, has_target=bool(opened.matches(fit.task.column))
+            )
+        frame |= {"prediction": self._predictions(values), "td_error": errors}
         return pd.DataFrame(frame, index=table.index if isinstance(table, pd.DataFrame) else None)
 
     def score(self, table: Any, y: None = None) -> float:
-        """The negative mean squared error, over the rows whose return was realised."""
-        task = self._fitted().task
-        with self._open(table, task) as opened:
-            sequences = Sequences.sort(task, opened.read(task.wants()))
-        rows, returns = censoring.realised_returns(steps_of(sequences))
-        if not rows.any():
-            raise ValueError("There is nothing to score: no sequence finishes or is watched for long enough")
-        return -float(((self._along(sequences)[:, rows] - returns) ** 2).sum(axis=0).mean())
+        """The negative mean squared error, over the rows whose return was seen.
+
+        With a horizon, those rows are weighted to stand for the ones that were lost from view.
+        """
+        fit = self._fitted()
+        with self._open(table, fit.task) as opened:
+            opened.find(fit.task.column)
+            return -judging.squared_error(fit, self._sequences(opened, self.until))
 
     # Saving
 
@@ -320,3 +315,13 @@ class TDPredictor(BaseEstimator):  # type: ignore[misc]
             return predictor._adopt(state)
         predictor._waiting = state
         return predictor
+
+
+def _warn_if_extrapolated(fit: Fit) -> None:
+    outlook = fit.outlook
+    if outlook and outlook.extrapolated > MUCH:
+        warnings.warn(
+            f"{outlook.extrapolated:.0%} of the open sequences' mean prediction lies beyond anything that "
+            f"was watched, and is extrapolated. The mean may be from {outlook.low:.4g} to {outlook.high:.4g}",
+            stacklevel=3,
+        )

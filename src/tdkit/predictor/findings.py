@@ -3,19 +3,35 @@
 from typing import Any
 
 import numpy as np
+from sklearn.base import BaseEstimator
 
-from tdkit.core.arrays import Floats
-from tdkit.predictor.data.sequences import Sequences
-from tdkit.predictor.fitting.search import Search
+from tdkit.core.arrays import Floats, Ints
+from tdkit.predictor import queries
+from tdkit.predictor.curves.backtest import Evidence
+from tdkit.predictor.curves.model import Curves
+from tdkit.predictor.curves.outlook import averaged_rows, known_ticks
+from tdkit.predictor.data.preprocessing import RowEncoder
+from tdkit.predictor.data.timeline import ENDED, HORIZON
+from tdkit.predictor.fitting.fit import Fit
 from tdkit.predictor.fitting.study import Study
-from tdkit.reports.predictor_page import Findings, HeldOut
+from tdkit.predictor.targets import Reward, TimeTo
+from tdkit.predictor.trials import Probe, Trial
+from tdkit.reports.predictor_page import Checked, Findings, HeldOut, Projection
 
-KINDS = {"plain": "linear", "curved": "linear, with logarithms", "trees": "trees or regressor"}
+POINTS = 40
+"""Of a drawn curve."""
+MOST_DRAWN = 3000
+"""Rows that a curve is averaged over, or that a feature is shuffled among."""
+SHUFFLES = 3
+MOST_SHUFFLED = 400_000
+"""Predictions that are made for the features' importance."""
+SETTLED = 0.97
+"""A curve without a horizon is drawn until it has this share of its final value."""
 
 
-def facts_of(study: Study) -> dict[str, Any]:
+def facts_of(study: Study, fit: Fit) -> dict[str, Any]:
+    """What was read, and the answer."""
     census, task, gaps = study.census, study.task, study.sample.gaps[~study.sample.last]
-    usual = float(np.median(gaps)) if len(gaps) else 0.0
     features = [
         {
             "name": name,
@@ -24,7 +40,10 @@ def facts_of(study: Study) -> dict[str, Any]:
             "levels": len(census.levels.get(name, ())) or None,
         }
         for name, kind in task.features.items()
+        if name not in fit.encoder.identifiers()
     ]
+    outlook = fit.outlook
+    assert outlook is not None
     return {
         "predicts": task.describe(),
         "rows": census.rows,
@@ -32,72 +51,164 @@ def facts_of(study: Study) -> dict[str, Any]:
         "finished": census.finished,
         "unfinished": census.unfinished,
         "sampled_rows": len(study.sample),
-        "usual_step": usual,
-        "time_unit": task.time_unit if task.time_kind == "date" else task.time,
-        "gaps": int((gaps > 1.5 * usual).sum()),
+        "usual_step": float(np.median(gaps)) if len(gaps) else 0.0,
+        "time_unit": task.unit_name,
+        "period": task.period,
         "features": features,
+        "label": task.classes[outlook.output] if task.classes else None,
+        "mean": outlook.mean,
+        "range": (outlook.low, outlook.high),
+        "extrapolated": outlook.extrapolated,
     }
 
 
-def findings_of(study: Study, search: Search | None, trial: Any) -> Findings:
-    if search is None:
-        return Findings([], [], [], [], {}, None, "", "")
-    task, sequences, steps = study.task, study.sample, search.steps
-    values, lam = search.nested(), search.choice().main.lam
-    shown = int(np.argmax(steps.rewards.sum(axis=1)))  # of several labels, the commonest
-    surprises = steps.surprises(values)
-    targets = steps.returns(values, lam)[shown]
-    seen = np.where(steps.unseen < 0.05, steps.realised[shown], np.nan)
+def findings_of(study: Study, fit: Fit, trial: Trial | None) -> Findings:
+    """All that the report draws. For labels, it follows the commonest."""
+    task, output = study.task, fit.outlook.output if fit.outlook else 0
+    quantity = curve = task.column
+    if task.probabilities:
+        quantity = curve = f"chance of {task.classes[output] if task.classes else task.column}"
+    elif isinstance(task.target, TimeTo):
+        quantity, curve = f"time until {task.column} ({task.unit_name})", f"chance of {task.column}"
+    elif isinstance(task.target, Reward):
+        quantity = curve = f"discounted sum of {task.column}" if task.discounted else f"sum of {task.column}"
+    return Findings(
+        quantity=quantity,
+        curve=curve,
+        names=[task.sequence or "sequence", task.time],
+        projection=_projection(study, fit.model, output) if isinstance(fit.model, Curves) else None,
+        checked=_checked(study, trial, output) if trial else None,
+        held_out=_held_out(study, trial, output) if trial else None,
+        importance=_importance(trial, list(task.features), study.options.seed) if trial else [],
+        surprises=_surprises(study, fit, output),
+    )
 
-    # A typical sequence: finished if any is, and not too long to read.
-    order = np.lexsort((np.abs(sequences.lengths - 8), ~steps.ends[steps.last]))
-    start, length = sequences.starts[order[0]], sequences.lengths[order[0]]
-    worked = [
-        [
-            *_where(sequences, row),
-            *(float(a[row]) if steps.known[row] or i == 0 else None for i, a in enumerate(numbers)),
-        ]
-        for numbers in [(values[shown], steps.rewards[shown], steps.discounts, surprises, targets, seen)]
-        for row in range(start + max(length - 12, 0), start + length)
+
+def _curve(curves: Curves, x: Floats, ticks: Floats, output: int, is_time: bool) -> Floats:
+    """[rows, ticks]: what `TDPredictor.curve` gives."""
+    values = curves.at(x, np.minimum(ticks, x[HORIZON, :, None]))
+    return np.asarray(1 - values[-1] if is_time else values[output])
+
+
+def _ticks(longest: float) -> Floats:
+    return np.unique(np.minimum(np.round(np.linspace(0, longest, POINTS + 1)), longest))
+
+
+def _projection(study: Study, curves: Curves, output: int) -> Projection | None:
+    """The open sequences' mean curve, and the part of it that was watched."""
+    timeline, is_time = study.timeline, isinstance(study.task.target, TimeTo)
+    if not timeline.open.any():
+        return None
+    rows = averaged_rows(timeline)
+    rows = rows[:: len(rows) // MOST_DRAWN + 1]
+    x, longest = timeline.x[:, rows], float(timeline.x[HORIZON, rows].max())
+    if study.task.horizon in (None, np.inf) and not study.task.horizon_column:
+        sizes = np.abs(_curve(curves, x, curves.bands.edges, output, is_time).mean(axis=0))
+        longest = curves.bands.edges[min(np.argmax(sizes >= SETTLED * sizes[-1]), len(sizes) - 2)]
+    ticks, known = _ticks(max(longest, 1)), known_ticks(timeline, rows)[:, None]
+    whole, watched = (
+        _curve(curves, x, t, output, is_time).mean(axis=0) for t in (ticks, np.minimum(ticks, known))
+    )
+    return Projection(study.time_of(ticks), whole, watched)
+
+
+def _checked(study: Study, trial: Trial, output: int) -> Checked | None:
+    """The held-out rows' mean curve, beside what was seen."""
+    if trial.backtest is None:
+        return None
+    backtest, timeline = trial.backtest, trial.backtest.timeline
+    evidence, ticks = Evidence(timeline), _ticks(min(backtest.horizon, timeline.watched.max()))
+    rows, is_time = evidence.checkable(backtest.horizon), isinstance(timeline.task.target, TimeTo)
+    rows = rows[:: len(rows) // (5 * MOST_DRAWN) + 1]
+    predicted = [
+        _curve(curves, timeline.x[:, rows[backtest.fold[rows] == fold]], ticks, output, is_time)
+        for fold, curves in enumerate(backtest.models)
     ]
-    largest = np.argsort(-np.abs(np.nan_to_num(surprises)), kind="stable")[: min(10, steps.known.sum())]
-    after = np.where(steps.last, np.nan, np.roll(values[shown], -1))
-    surprising = [
-        [*_where(sequences, row), values[shown, row], steps.rewards[shown, row], after[row], surprises[row]]
+    seen = []
+    for tick in ticks:
+        horizons = evidence.horizons(rows, tick)
+        values = (
+            timeline.counts(0, horizons, rows)[ENDED]
+            if is_time
+            else timeline.realised(horizons, rows)[output]
+        )
+        seen.append(np.average(values, weights=evidence.weights(rows, horizons) + 1e-300))
+    name = "seen" if isinstance(timeline.task.target, Reward) else "Kaplan-Meier"
+    return Checked(study.time_of(ticks), np.vstack(predicted).mean(axis=0), np.array(seen), name)
+
+
+def _held_out(study: Study, trial: Trial, output: int) -> HeldOut:
+    predictions = {method: values[output] for method, values in trial.predictions.items()}
+    return HeldOut(study.sample.elapsed[trial.rows], trial.weights, trial.returns[output], predictions)
+
+
+class _Shuffled(BaseEstimator):  # type: ignore[misc]
+    """A probe as scikit-learn's permutation importance needs it.
+
+    Its input has a column for each feature, which says which row to take that feature from. So all the
+    indicators of a category, and all the lags of a feature, are shuffled together.
+    """
+
+    def __init__(self, probe: Probe, names: list[str], returns: Floats, weights: Floats) -> None:
+        self.probe, self.names, self.returns, self.weights = probe, names, returns, weights
+
+    def fit(self, sources: Ints, rows: Ints) -> "_Shuffled":
+        return self
+
+    def score(self, sources: Ints, rows: Ints) -> float:
+        views = {}
+        for view, (encoder, x) in self.probe.inputs.items():
+            views[view] = x.take(rows, axis=1)
+            for name, source in zip(self.names, sources.T, strict=True):
+                if (source != rows).any():
+                    places = _places(encoder, name)
+                    views[view][places] = x[places][:, source]
+        squares = ((self.probe.predict(views) - self.returns[:, rows]) ** 2).sum(axis=0)
+        return -float(np.average(squares, weights=self.weights[rows]))
+
+
+def _places(encoder: RowEncoder, name: str) -> Ints:
+    """The rows of the encoded features that come from a column."""
+    one_lag = [None, *(part.name for part in encoder.parts for _ in range(part.width))]
+    return np.flatnonzero([owner == name for owner in one_lag * (encoder.lags + 1)])
+
+
+def _importance(trial: Trial, names: list[str], seed: int) -> list[tuple[str, float]]:
+    """The share by which the held-out squared error rises when each feature is shuffled, largest first."""
+    from sklearn.inspection import permutation_importance
+
+    if not names:
+        return []
+    scored = trial.probe.scored
+    most = int(np.clip(MOST_SHUFFLED // (SHUFFLES * len(names)), 100, MOST_DRAWN))
+    rows = np.arange(len(scored))[:: len(scored) // most + 1]
+    model = _Shuffled(trial.probe, names, trial.returns[:, scored], trial.weights[scored])
+    sources = np.repeat(rows[:, None], len(names), axis=1)
+    rises = permutation_importance(
+        model, sources, rows, n_repeats=SHUFFLES, random_state=seed
+    ).importances_mean
+    shares = rises / max(-model.score(sources, rows), 1e-300)
+    return [(names[i], float(shares[i])) for i in np.argsort(-shares, kind="stable")]
+
+
+def _surprises(study: Study, fit: Fit, output: int) -> list[list[Any]]:
+    """The rows at which the prediction changed most: the sequence, the time, and before and after."""
+    sample = study.sample
+    rows = np.arange(len(sample))
+    if isinstance(fit.model, Curves):
+        timeline = study.timeline
+        own = np.flatnonzero(np.diff(timeline.source, prepend=-1))
+        values = fit.model.within_horizon(timeline.x[:, own[: 10 * MOST_DRAWN]])[output]
+    else:
+        values = queries.values_of(fit, queries.Query.in_order(sample))[output]
+    rows = rows[1 : len(values)][~(sample.first | study.steps.closing)[1 : len(values)]]
+    largest = rows[np.argsort(-np.abs(values[rows] - values[rows - 1]), kind="stable")[:8]]
+    names = study.task.sequence, study.task.time
+    return [
+        [
+            *(str(sample.column(name, [row]).shown(0)) if name else "" for name in names),
+            values[row - 1],
+            values[row],
+        ]
         for row in largest
     ]
-    paths = [
-        (str(_where(sequences, start)[0]), values[shown, rows], seen[rows])
-        for start, length in zip(sequences.starts[:6], sequences.lengths, strict=False)
-        for rows in [slice(start, start + min(length, 2000))]
-    ]
-    held_out = trial and HeldOut(
-        sequences.positions[trial.rows],
-        trial.weights,
-        trial.returns[shown],
-        {name: predicted[shown] for name, predicted in trial.predictions.items()},
-        {
-            name: ((predicted - trial.returns) ** 2).sum(axis=0)
-            for name, predicted in trial.predictions.items()
-        },
-    )
-    label = f"chance of {task.classes[shown]}" if task.classes else "prediction"
-    names = [task.sequence or "sequence", task.time]
-    return Findings(names, worked, surprising, paths, _by_lambda(search), held_out, label, f"{lam:g}")
-
-
-def _where(sequences: Sequences, row: int) -> list[str]:
-    names = sequences.task.sequence, sequences.task.time
-    return [str(sequences.column(name, [row]).shown(0)) if name else "" for name in names]
-
-
-def _by_lambda(search: Search) -> dict[str, tuple[list[float], Floats]]:
-    """For each kind of model, the least mean squared error at each λ that was tried."""
-    least: dict[str, dict[float, float]] = {}
-    for candidate in search.candidates:
-        curve, loss = least.setdefault(KINDS[candidate.view], {}), float(search.losses(candidate).mean())
-        curve[candidate.lam] = min(loss, curve.get(candidate.lam, loss))
-    return {
-        kind: (sorted(curve), np.array([curve[lam] for lam in sorted(curve)]))
-        for kind, curve in least.items()
-    }

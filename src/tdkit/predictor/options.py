@@ -3,7 +3,10 @@
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from tdkit.core import checks
+from tdkit.core.arrays import Floats
 from tdkit.predictor.task import Task
 from tdkit.tables.spelling import Spelling
 
@@ -62,6 +65,8 @@ class Options:
         if penalty is not None and model not in ("auto", "linear"):
             raise ValueError("penalty applies to linear models only. Leave it out, or choose model='linear'")
         lags = checks.integer("lags", given.lags, 0, MOST_LAGS)
+        if lags and task.period:
+            raise ValueError("lags does not go with period, which derives features of the past itself")
         seed = checks.integer("random_state", given.random_state or 0, 0, 2**32 - 1)
         features = [OTHERS] if given.features is None else _names("features", given.features)
         categorical = _names("categorical", given.categorical)
@@ -73,6 +78,17 @@ class Options:
         return (
             self.model == "linear" and self.lam is not None and (self.incremental or self.penalty is not None)
         )
+
+    def refuse_with(self, option: str) -> None:
+        """Refuses the options that the curves cannot serve. `option` is one that needs them."""
+        clashes = {
+            'solver="incremental"': self.incremental,
+            'link="identity"': self.identity,
+            "a regressor as model": not isinstance(self.model, str),
+        }
+        for name, clash in clashes.items():
+            if clash:
+                raise ValueError(f"{option} does not go with {name}. Leave one of them out")
 
     def link(self, task: Task) -> str:
         """The link of a linear model."""
@@ -98,3 +114,21 @@ def _names(option: str, value: Any) -> list[str]:
         return list(dict.fromkeys(map(str, names)))
     except TypeError:
         raise TypeError(f"{option} must be a list of names, not {checks.show.repr(value)}") from None
+
+
+def horizons_within(given: Any, longest: float) -> Floats:
+    """The horizons of a curve, checked."""
+    try:
+        horizons = np.atleast_1d(np.asarray(given, float))
+    except (TypeError, ValueError):
+        raise TypeError(f"horizons must be numbers, not {checks.show.repr(given)}") from None
+    if (
+        horizons.ndim > 1
+        or not len(horizons)
+        or not ((horizons >= 0) & (horizons <= longest * (1 + 1e-9))).all()
+    ):
+        raise ValueError(
+            f"horizons must be a list of lengths from 0 to the horizon of the fit, {longest:g}, not "
+            f"{checks.show.repr(given)}"
+        )
+    return horizons

@@ -3,12 +3,22 @@
 import dataclasses
 import zipfile
 from collections.abc import Iterable
+from numbers import Real
 from typing import Any
 
 import numpy as np
 
+from tdkit.predictor.curves.bands import Bands
+from tdkit.predictor.curves.design import Expansion
+from tdkit.predictor.curves.direct import DirectModel, Rate
+from tdkit.predictor.curves.fixed_horizon import FixedHorizonModel
+from tdkit.predictor.curves.model import Curves
+from tdkit.predictor.curves.outlook import Outlook
+from tdkit.predictor.curves.product_limit import ProductLimit
+from tdkit.predictor.data.clocks import FeatureClock
 from tdkit.predictor.data.open_sequences import Memory, Tails
 from tdkit.predictor.data.preprocessing import MOST_FEATURES, Category, Number, RowEncoder
+from tdkit.predictor.data.time_axis import TimeAxis
 from tdkit.predictor.fitting.fit import Fit
 from tdkit.predictor.solvers.least_squares import Linear
 from tdkit.predictor.targets import TARGETS, Target
@@ -20,17 +30,27 @@ from tdkit.tables.columns import Column
 
 # These tags, and the names of the records' fields, are the file format. A class may be renamed freely.
 RECORDS = {
+    "Bands": Bands,
     "Category": Category,
     "Column": Column,
+    "Curves": Curves,
+    "DirectModel": DirectModel,
     "Encoder": RowEncoder,
+    "Expansion": Expansion,
+    "FeatureClock": FeatureClock,
     "Fit": Fit,
+    "FixedHorizonModel": FixedHorizonModel,
     "Forest": Forest,
     "Linear": Linear,
     "Memory": Memory,
     "Number": Number,
+    "Outlook": Outlook,
+    "ProductLimit": ProductLimit,
+    "Rate": Rate,
     "Regressors": Regressors,
     "Tails": Tails,
     "Task": Task,
+    "TimeAxis": TimeAxis,
 }
 _TAGS = {record: tag for tag, record in RECORDS.items()}
 
@@ -39,6 +59,8 @@ def content(parameters: dict[str, Any], state: Any) -> dict[str, Any]:
     for name in ("features", "categorical", "missing", "names"):
         if isinstance(parameters[name], Iterable) and not isinstance(parameters[name], str):
             parameters[name] = list(parameters[name])
+    if not isinstance(parameters["until"], str | Real | None):  # a date of some kind
+        parameters["until"] = str(parameters["until"])
     return {"parameters": _packed(parameters), "state": _packed(state)}
 
 
@@ -47,19 +69,30 @@ def restored(content: dict[str, Any], trusted: Iterable[str]) -> tuple[dict[str,
         parameters, state = (_unpacked(content[name], list(trusted)) for name in ("parameters", "state"))
         fit = state if isinstance(state, Fit) else None
         while fit:
-            if isinstance(fit.model, Forest):
-                fit.model.check(fit.encoder.width)
-            if fit.encoder.width > MOST_FEATURES or len(
-                fit.model.values(np.zeros((fit.encoder.width, 1)))
-            ) != max(len(fit.task.classes), 1):
-                raise ValueError("its model does not match its task")
+            _check(fit)
             fit = fit.partner
         return parameters, state
     except (AttributeError, LookupError, TypeError, ValueError, zipfile.BadZipFile) as error:
         raise ValueError(f"This predictor cannot be loaded: {error}") from None
 
 
+def _check(fit: Fit) -> None:
+    """Refuses a model that does not fit its task, before anything relies on it."""
+    if fit.encoder.width > MOST_FEATURES:
+        raise ValueError("its model does not match its task")
+    for curves in (fit.model, fit.completion):
+        if isinstance(curves, Curves) and curves.bootstrapped:
+            curves.bootstrapped.check(fit.encoder.width)
+    if isinstance(fit.model, Forest):
+        fit.model.check(fit.encoder.width)
+    predict = fit.model.open_end_values if isinstance(fit.model, Curves) else fit.model.values
+    if len(predict(np.zeros((fit.encoder.width, 1)))) != max(len(fit.task.classes), 1):
+        raise ValueError("its model does not match its task")
+
+
 def _packed(value: Any) -> Any:
+    if isinstance(value, Memory):
+        value = value.compacted()
     if isinstance(value, Target):
         return value.name
     if type(value) in _TAGS:

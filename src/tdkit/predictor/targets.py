@@ -9,13 +9,16 @@ A new target is a subclass of `Target` in `TARGETS`, and an option of `TDPredict
 """
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
 from tdkit.core import checks
 from tdkit.core.arrays import Bools, Floats
+from tdkit.tables.columns import Column
+from tdkit.tables.frames import Columns
+from tdkit.tables.labels import matched
 
 if TYPE_CHECKING:
     from tdkit.predictor.data.sequences import Sequences
@@ -31,10 +34,26 @@ class Target(ABC):
     refused_options: ClassVar[tuple[str, ...]] = ()
     least: ClassVar[float] = -np.inf
     """The lowest value that it can have."""
+    limited: ClassVar[str] = "within"
+    """The words that go before a horizon."""
+    ends_are_unmarked: ClassVar[bool] = False
+    """Whether the target's own column can show an end, with no `done`."""
 
-    def discount(self, options: Any) -> tuple[float | None, float | None]:
-        """γ and the half-life, of which one is None."""
-        return 1.0, None
+    def timing_and_discount(self, options: Any) -> tuple[str | None, float | None, float | None]:
+        """The rewards' timing, and then γ and the half-life, of which one is None."""
+        return None, 1.0, None
+
+    @abstractmethod
+    def ends_on_row(self, task: "Task", even: bool) -> bool:
+        """Whether a finished sequence ends at the time of its last row, rather than just after it."""
+
+    def without_column(self, task: "Task", columns: Columns) -> tuple["Task", Columns]:
+        """Stand-ins for a table that lacks the target's column, in which no sequence has finished."""
+        return replace(task, done=None), columns
+
+    def step_is_filled_in(self, sequences: "Sequences") -> Bools:
+        """The rows that lack nothing of what they should say about the step after them."""
+        return np.zeros(len(sequences), bool)
 
     def end_marker(self, task: "Task") -> str | None:
         """The column that is true on a finished sequence's last row."""
@@ -61,7 +80,14 @@ class Outcome(Target):
     """The number or label that a sequence ends with."""
 
     name = "outcome"
-    refused_options = ("gamma", "half_life", "reward_timing")
+    refused_options = ("gamma", "half_life", "reward_timing", "period")
+    ends_are_unmarked = True
+
+    def ends_on_row(self, task: "Task", even: bool) -> bool:
+        return not (even or task.stop)
+
+    def step_is_filled_in(self, sequences: "Sequences") -> Bools:
+        return np.ones(len(sequences), bool)
 
     def column_kind(self, task: "Task") -> str:
         return task.column_kind
@@ -86,8 +112,7 @@ class Outcome(Target):
             return np.where(ends, outcomes.values, 0.0)[None], ends
         rewards = np.zeros((len(task.classes), len(sequences)))
         if task.classes:
-            places = {label: i for i, label in enumerate(task.classes)}
-            classes = np.array([*(places.get(label, -1) for label in outcomes.labels), -1])[outcomes.values]
+            classes = np.append(matched(outcomes.labels, task.classes), -1)[outcomes.values]
             sequences.refuse(
                 ends & (classes < 0),
                 f"In <place>, {name} is none of the labels {task.classes} that the model was fitted on. "
@@ -130,29 +155,50 @@ class Reward(Target):
 
     name = "reward"
 
-    def discount(self, options: Any) -> tuple[float | None, float | None]:
-        if options.reward_timing is None:
+    def timing_and_discount(self, options: Any) -> tuple[str | None, float | None, float | None]:
+        timing = options.reward_timing
+        if options.period is not None:
+            if timing == "after_row":
+                raise ValueError("reward_timing='after_row' does not go with period. Leave it out")
+            timing = timing or "with_row"
+        if timing is None:
             raise ValueError(
                 "reward needs reward_timing (--reward-timing): 'after_row' if a row's reward follows its "
                 "features, or 'with_row' if it is already known at that row, so that the sum starts at the "
                 "next"
             )
-        checks.choice("reward_timing", options.reward_timing, ("after_row", "with_row"))
+        checks.choice("reward_timing", timing, ("after_row", "with_row"))
+        if options.stop is not None and timing == "with_row":
+            raise ValueError(
+                "reward_timing='with_row' does not go with stop: an interval's reward follows it"
+            )
+        if options.gamma is None and options.half_life is None and options.horizon is not None:
+            return timing, 1.0, None
         if (options.gamma is None) == (options.half_life is None):
             raise ValueError(
-                "reward needs one of gamma (--gamma), a discount per row, and half_life (--half-life), in "
-                "units of time. Use half_life if the rows are unevenly spaced"
+                "reward needs a horizon (--horizon), or one of gamma (--gamma), a discount per row, and "
+                "half_life (--half-life), in units of time. Use half_life if the rows are unevenly spaced"
             )
         if options.gamma is None:
-            return None, checks.number("half_life", options.half_life, 0, above=True)
-        return checks.number("gamma", options.gamma, 0, 1), None
+            return timing, None, checks.number("half_life", options.half_life, 0, above=True)
+        return timing, checks.number("gamma", options.gamma, 0, 1), None
+
+    def ends_on_row(self, task: "Task", even: bool) -> bool:
+        return task.reward_timing == "with_row"
+
+    def without_column(self, task: "Task", columns: Columns) -> tuple["Task", Columns]:
+        return task, columns | {task.column: Column("number", np.zeros(len(columns[task.time].values)))}
+
+    def step_is_filled_in(self, sequences: "Sequences") -> Bools:
+        task = sequences.task
+        return sequences.column(task.column).given() & (task.reward_timing == "after_row")
 
     def describe(self, task: "Task") -> str:
         kind = "discounted future" if task.discounted else "future"
         return f"the {kind} sum of {task.column}"
 
     def why_nothing_finishes(self, task: "Task") -> str:
-        return "the sum has no end. Mark true ends with done (--done), or lower gamma"
+        return "the sum has no end. Mark true ends with done (--done), give a horizon, or lower gamma"
 
     def rewards(self, sequences: "Sequences", marked: Bools) -> tuple[Floats, Bools]:
         task, given = sequences.task, sequences.column(sequences.task.column).values
@@ -168,21 +214,30 @@ class Reward(Target):
             )
         sequences.refuse(needed & ~np.isfinite(given), message)
         rewards = np.where(needed, given, 0.0)
-        return (rewards if after_row else np.roll(rewards, -1))[None], marked
+        if after_row:
+            return rewards[None], marked
+        rewards = np.roll(rewards, -1)
+        if task.half_life:  # it comes with the next row, so it has to wait for it
+            rewards *= 0.5 ** (sequences.gaps / task.half_life)
+        return rewards[None], marked
 
 
 class TimeTo(Target):
     """The time until the row on which a column is true."""
 
     name = "time_to"
-    refused_options = ("gamma", "half_life", "reward_timing", "done")
+    refused_options = ("gamma", "half_life", "reward_timing", "done", "period")
     least = 0.0
+    limited = "up to"
+
+    def ends_on_row(self, task: "Task", even: bool) -> bool:
+        return not task.stop
 
     def end_marker(self, task: "Task") -> str:
         return task.column
 
     def describe(self, task: "Task") -> str:
-        if task.time_kind == "date":
+        if task.time_kind == "date" and task.horizon in (None, np.inf):
             return f"the time until {task.column}, in {task.time_unit}"
         return f"the time until {task.column}"
 
@@ -190,6 +245,10 @@ class TimeTo(Target):
         return f"{task.column!r} is never true"
 
     def rewards(self, sequences: "Sequences", marked: Bools) -> tuple[Floats, Bools]:
+        task = sequences.task
+        if task.stop:
+            lengths = (sequences.times(task.stop) - sequences.times(task.time)) / sequences.unit
+            return np.where(sequences.last, lengths, sequences.gaps)[None], marked
         return sequences.gaps[None], marked
 
 

@@ -4,6 +4,7 @@ The table only grows: a released version's list is never edited. A function for 
 this folder, and works on plain JSON and arrays, so that later changes to the code cannot change what it does.
 """
 
+from tdkit.core.migrations import predictor_memory
 from tdkit.core.migrations.kinds import Added, Migration, Renamed, Rewritten
 from tdkit.core.migrations.ppo import rewrite_ppo
 
@@ -12,6 +13,7 @@ __all__ = ["MIGRATIONS", "VERSION", "Added", "Renamed", "Rewritten", "since"]
 MIGRATIONS: dict[int, list[Migration]] = {
     1: [],
     2: [
+        Rewritten("predictor", predictor_memory.rewrite),
         Rewritten("learner", rewrite_ppo),
     ],
 }

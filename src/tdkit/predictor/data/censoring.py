@@ -1,20 +1,18 @@
-"""Folds, and what held-out predictions are scored against when sequences are unfinished.
-
-Long sequences are cut more often than short ones, so the finished ones are a biased sample. Both scores
-undo that by weighting with the inverse chance of still being watched (Kaplan-Meier, by step).
-"""
+"""Folds, and the weights that make the rows whose return was seen stand for all the rows."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from tdkit import returns
 from tdkit.core.arrays import Bools, Floats, Ints
 from tdkit.predictor.data.sequences import Sequences
 from tdkit.predictor.data.steps import Steps
 
 NEGLIGIBLE = 0.05  # a return counts as realised once the weight of its unseen part is below this
-LEAST_CHANCE = 0.15  # of being watched, that a weight allows for when choosing a model
+FEWEST_UNITS = 5  # to hold any out
+FEW_STREAMS = 20  # with fewer sequences than this, long ones are split by time
+LONG_STREAM = 50  # rows
+STRETCHES = 4  # of time, in a fold
 
 
 @dataclass(frozen=True)
@@ -27,18 +25,20 @@ class Folds:
     @classmethod
     def of(cls, sequences: Sequences) -> "Folds":
         count, total = 5 if len(sequences) < 5000 else 3, len(sequences.starts)
-        if sequences.task.discounted and total < 20 and len(sequences) >= 50 * total:
-            stretch = sequences.positions * (4 * count) // np.repeat(sequences.lengths, sequences.lengths)
-            return cls(count, stretch // 4, stretch, "time")
+        if sequences.task.bounded and total < FEW_STREAMS and len(sequences) >= LONG_STREAM * total:
+            stretch = (
+                sequences.positions * (STRETCHES * count) // np.repeat(sequences.lengths, sequences.lengths)
+            )
+            return cls(count, stretch // STRETCHES, stretch, "time")
         unit = np.cumsum(sequences.first) - 1
         count = min(count, total)
         return cls(count, unit % count, unit, "sequence")
 
     def suffice(self, telling: Bools) -> bool:
         """Whether there are enough units, and rows that tell something outside every fold."""
-        return len(np.unique(self.unit)) >= 5 and len(np.unique(self.fold[telling])) > 1
+        return len(np.unique(self.unit)) >= FEWEST_UNITS and len(np.unique(self.fold[telling])) > 1
 
-    def take(self, rows: Bools) -> "Folds":
+    def take(self, rows: Ints) -> "Folds":
         used, fold = np.unique(self.fold[rows], return_inverse=True)
         return Folds(len(used), fold, self.unit[rows], self.by)
 
@@ -47,24 +47,30 @@ class Folds:
         return steps.cut(self.fold != np.roll(self.fold, -1))
 
 
-def watched(steps: Steps) -> tuple[Ints, Floats]:
-    """Each row's position in its sequence, and the chance that one which gets so far is seen there."""
-    positions = steps.positions
-    cut, going = np.bincount(positions, steps.open), np.bincount(positions, ~steps.ends)
-    return positions, np.append(1.0, np.cumprod(1 - cut / np.maximum(going, 1)))
+@dataclass(frozen=True)
+class Watch:
+    """The chance that a sequence which is still going is still watched, by its age.
 
-
-def completed_returns(steps: Steps, guesses: Floats) -> Floats:
-    """Every row's return, with `guesses` for what was not seen.
-
-    The TD errors that were seen stand in for those that were not, which corrects the guesses' bias as far
-    as any sequence was watched. The weights are bounded, and with them the variance.
+    Long sequences are cut more often than short ones, so the finished ones are a biased sample. Weighting by
+    the inverse of this chance undoes that. It is Kaplan-Meier's estimate, with losses from view as events.
     """
-    positions, chance = watched(steps)
-    chance = np.maximum(chance, LEAST_CHANCE)
-    errors = steps.errors(guesses, 1.0) / chance[positions + ~steps.last]
-    sums = [returns.discounted(rewards=row, terminated=steps.last, gamma=steps.discounts) for row in errors]
-    return np.asarray(guesses + chance[positions] * np.array(sums))
+
+    ages: Floats
+    """At which sequences were lost from view."""
+    chances: Floats
+    """Before the first of them, and after each."""
+
+    @classmethod
+    def of(cls, ages: Floats, ended: Bools) -> "Watch":
+        """From the age at which each sequence was last seen, and whether it ended then."""
+        lost_at, lost = np.unique(ages[~ended], return_counts=True)
+        later = len(ages) - np.searchsorted(np.sort(ages), lost_at, side="right")
+        return cls(lost_at, np.append(1.0, np.cumprod(later / (later + lost))))
+
+    def chance(self, start: Floats, stop: Floats) -> Floats:
+        """Of being watched up to the age `stop`, for one that was watched at `start`."""
+        before, after = (self.chances[np.searchsorted(self.ages, ages)] for ages in (start, stop))
+        return np.asarray(after / np.maximum(before, 1e-300))
 
 
 def realised_returns(steps: Steps) -> tuple[Bools, Floats]:
@@ -73,23 +79,17 @@ def realised_returns(steps: Steps) -> tuple[Bools, Floats]:
     return rows, steps.realised[:, rows] / (1 - steps.unseen[rows])
 
 
-def fair_weights(steps: Steps) -> tuple[Floats, float]:
-    """Weights that make the rows with realised returns stand for all, and the share that they do stand
-    for."""
-    positions, chance = watched(steps)
-    realised = steps.unseen < NEGLIGIBLE
-    if not steps.ends.any():  # then nothing but time decides which rows those are
-        return realised.astype(float), 1.0
-    stops = np.flatnonzero(steps.last)
-    final = np.repeat(positions[stops], positions[stops] + 1)
-    gamma = steps.discounts[~steps.last].mean() if len(stops) < len(positions) else 0.0
-    horizon = len(positions) if gamma == 1 else int(np.log(NEGLIGIBLE) / np.log(max(gamma, 1e-9))) + 1
-    reach = chance[np.minimum(positions + horizon, final)] / chance[positions]
-    weights = realised / np.maximum(reach, NEGLIGIBLE)
-    watchable = chance[np.minimum(positions + horizon, len(chance) - 1)] / chance[positions] > NEGLIGIBLE
-    if gamma < 1 and watchable.any():
-        return weights * watchable, 1.0
-    return weights, float(weights.mean())
+def fair_weights(sequences: Sequences, steps: Steps) -> Floats:
+    """For each row, the inverse of the chance that its return was seen, or 0 if it was not."""
+    ages, realised = sequences.elapsed, steps.unseen < NEGLIGIBLE
+    needed = np.repeat(ages[sequences.last], sequences.lengths)
+    if sequences.task.discounted and not steps.last.all():
+        per_time = np.log(np.maximum(steps.discounts[~steps.last], 1e-9)).sum() / max(
+            sequences.gaps.sum(), 1e-9
+        )
+        needed = np.minimum(needed, ages + np.log(NEGLIGIBLE) / min(per_time, -1e-300))
+    chances = Watch.of(ages[sequences.last], steps.ends[sequences.last]).chance(ages, needed)
+    return realised / np.maximum(chances, NEGLIGIBLE)
 
 
 def mean_and_error(values: Floats, weights: Floats, units: Ints) -> tuple[float, float]:

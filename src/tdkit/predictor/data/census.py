@@ -52,12 +52,14 @@ class Census:
     levels: dict[str, Counter[str]] = field(default_factory=dict)  # rows by level; "" is the missing
     holders: dict[str, Counter[str]] = field(default_factory=dict)  # the sequences that have each level
     outcomes: set[Any] = field(default_factory=set)  # all the labels, or a few of the numbers
+    least_reward: float = math.inf
 
     @classmethod
     def of(cls, sequences: Sequences, steps: Steps) -> "Census":
         """The census of one part of a table."""
         task, own = sequences.task, sequences.own
         census = cls(len(steps.last[own]), int(steps.ends[own].sum()), int(steps.open[own].sum()))
+        census.least_reward = float(steps.rewards.min(initial=math.inf))
         whole = census.rows == len(sequences.columns[task.time].values)
         for name in task.features:
             column = sequences.columns[name] if whole else sequences.column(name, own)
@@ -84,6 +86,7 @@ class Census:
             _added(self.levels, other.levels),
             _added(self.holders, other.holders),
             self.outcomes | other.outcomes,
+            min(self.least_reward, other.least_reward),
         )
 
     def common(self, name: str) -> list[str]:

@@ -14,7 +14,7 @@ FEWEST = 8  # sequences or rows; with fewer, a column can match by chance
 
 def refuse_leaks(sequences: Sequences, steps: Steps, trusted: list[str]) -> None:
     task = sequences.task
-    suspects = [name for name in task.features if name not in trusted]
+    suspects = [name for name in task.features if name not in (*trusted, *task.derived)]
     leaks = [name for name in suspects if _leaks(sequences, steps, sequences.column(name))]
     if leaks:
         raise ValueError(
@@ -36,10 +36,17 @@ def _leaks(sequences: Sequences, steps: Steps, column: Column) -> bool:
     if steps.ends.sum() >= FEWEST and _levels(values) == 2 and _determines(values, steps.ends, len(values)):
         return True
     if task.reward_timing == "after_row" and _in_step(values[steps.known], steps.rewards[0, steps.known]):
-        return True
+        return not _is_a_price(sequences, steps)
     # If every sequence has the same length, age says how long is left, and does so honestly.
     honest = _in_step(values[finished], sequences.positions[finished])
     return not honest and _in_step(values[finished], steps.realised[0, finished])
+
+
+def _is_a_price(sequences: Sequences, steps: Steps) -> bool:
+    """Whether a reward is mostly the same as the one before, and so is known in advance."""
+    rewards = steps.rewards[0]
+    paid = steps.known & ~sequences.first & (rewards != 0)
+    return bool(paid.any() and np.mean(rewards[paid] == np.roll(rewards, 1)[paid]) > 0.5)
 
 
 def _levels(values: Floats) -> int:

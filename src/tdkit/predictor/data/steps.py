@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from tdkit import returns
-from tdkit.core.arrays import Bools, Floats, Ints
+from tdkit.core.arrays import Bools, Floats
 from tdkit.predictor.data.sequences import Sequences
 from tdkit.predictor.targets import TimeTo
 
@@ -18,55 +18,46 @@ class Steps:
     discounts: Floats  # 0 on a last row
     known: Bools  # whether we saw what followed the row: another row, or the end
     last: Bools
-    events: bool = False  # whether the ends are those of `time_to`
-    anchor: float | None = None  # the mean value that open ends are held to; see `anchor.py`
-
-    @cached_property
-    def taught(self) -> Bools:
-        """The rows that have a target to regress on."""
-        return self.known | (self.anchor is not None)
+    closing: Bools
+    """The rows that only record an event. Their value is 0, and nothing is learned from their features."""
 
     @cached_property
     def ends(self) -> Bools:
-        return self.last & self.known
+        """The last rows of the finished sequences."""
+        return (self.last & self.known) | self.closing
 
     @cached_property
     def open(self) -> Bools:
-        return self.last & ~self.known
-
-    @cached_property
-    def positions(self) -> Ints:
-        """How many rows of its sequence come before each row."""
-        stops = np.flatnonzero(self.last) + 1
-        lengths = np.diff(stops, prepend=0)
-        return np.arange(len(self.last)) - np.repeat(stops - lengths, lengths)
-
-    def excess(self, lam: float) -> float:
-        """An event shows on its own row, but its absence counts only once another row follows. That would
-        overstate the rate of events, so each counts for less: by this share, which is that of the rows
-        without an event that have no next row. Rows weigh as much as the trace that reaches them."""
-        if not (self.events and self.open.any()):
-            return 0.0
-        traces = np.cumsum(lam ** np.arange(self.positions.max() + 1))[self.positions]
-        return float(traces[self.open].sum() / traces[~self.ends].sum())
-
-    def _returns(self, values: Floats, lam: float, excess: float) -> Floats:
-        rewards = np.where(self.known, self.rewards + excess * self.ends * values, values)
-        steps = {"terminated": self.last, "gamma": self.discounts, "lam": lam}
-        pairs = zip(rewards, np.roll(values, -1, axis=1), strict=True)
-        return np.array([returns.lambda_returns(rewards=r, next_values=v, **steps) for r, v in pairs])
+        """The last rows of the unfinished sequences."""
+        return self.last & ~self.ends
 
     def returns(self, values: Floats, lam: float) -> Floats:
         """The λ-return of each row, if `values` are the predictions. An open last row gets its own value."""
-        return self._returns(values, lam, self.excess(lam))
+        rewards = np.where(self.known, self.rewards, values * ~self.closing)
+        by_output = [
+            returns.lambda_returns(
+                rewards=r, next_values=v, terminated=self.last, gamma=self.discounts, lam=lam
+            )
+            for r, v in zip(rewards, np.roll(values * ~self.closing, -1, axis=1), strict=True)
+        ]
+        return np.array(by_output)
 
-    def errors(self, values: Floats, lam: float) -> Floats:
-        """The TD errors that add up to `returns` minus `values`."""
-        return self._returns(values, 0.0, self.excess(lam)) - values
+    def errors(self, values: Floats) -> Floats:
+        """The TD errors, which are 0 where the step is unknown."""
+        return (self.returns(values, 0.0) - values) * self.known
 
-    def surprises(self, values: Floats) -> Floats:
-        """Plain TD errors, NaN where the step is unknown. For labels, the share of probability that moves."""
-        errors = self._returns(values, 0.0, 0.0) - values
+    def completed(self, values: Floats) -> "Steps":
+        """With each open sequence ended by a reward that is the value of its last row."""
+        rewards = self.rewards.copy()
+        rewards[:, self.open] = values
+        return replace(self, rewards=rewards, known=self.known | self.open)
+
+    def surprises(self, values: Floats, following: Floats | None = None) -> Floats:
+        """TD errors, NaN where the step is unknown. For labels, the share of probability that moves.
+
+        `following` are the values that rows have as the next row of a step, if those differ.
+        """
+        errors = self.returns(values if following is None else following, 0.0) - values
         return np.where(self.known, errors[0] if len(errors) == 1 else np.abs(errors).sum(axis=0) / 2, np.nan)
 
     @cached_property
@@ -105,7 +96,10 @@ def _steps(sequences: Sequences) -> Steps:
     rewards, ends = task.target.rewards(sequences, marked)
     gamma: Any = 0.5 ** (sequences.gaps / task.half_life) if task.half_life else task.gamma
     discounts = ~last * gamma
-    steps = Steps(rewards, discounts, known=~last | ends, last=last, events=isinstance(task.target, TimeTo))
+    closing = ends & (isinstance(task.target, TimeTo) and not task.stop)
+    steps = Steps(rewards, discounts, known=~last | (ends & ~closing), last=last, closing=closing)
+    if task.stop:
+        _check_intervals(sequences, task.stop)
     if sequences.spent is None:
         return steps
     fresh = np.ones(len(last), bool)
@@ -125,3 +119,10 @@ def _ends(sequences: Sequences, name: str) -> Bools:
         "on. Remove the later rows, or give them an id of their own",
     )
     return ends
+
+
+def _check_intervals(sequences: Sequences, stop: str) -> None:
+    starts, stops = sequences.times(sequences.task.time), sequences.times(stop)
+    sequences.refuse(~(stops >= starts), f"In <place>, {stop!r} is empty or comes before the interval starts")
+    overlapping = ~sequences.last & (stops > np.roll(starts, -1))
+    sequences.refuse(overlapping, f"The interval of <place> overlaps the next. Correct its {stop!r}")

@@ -1,7 +1,7 @@
 """Chooses the model, λ and the penalty by their error on held-out folds."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,15 +13,15 @@ from tdkit.predictor.data.censoring import Folds
 from tdkit.predictor.data.steps import Steps
 from tdkit.predictor.options import Options
 from tdkit.predictor.solvers import fitted_td, least_squares
-from tdkit.predictor.solvers.anchor import LEEWAY, anchored
 from tdkit.predictor.solvers.least_squares import Linear
 from tdkit.predictor.task import Task
 from tdkit.regression.forest import Boosting
 
 LAMBDAS = (1.0, 0.97, 0.9, 0.7, 0.4, 0.0)
 PENALTIES = (3.0, 0.5, 0.1, 0.02, 3e-3, 3e-4, 1e-5)  # per row, so that they carry over to more rows
-TRUSTS = (1.0, 0.97, 0.94, 0.9, 0.85, 0.8, 0.72, 0.6, 0.4)
-USUAL = 0.9, 3e-4, 1.0  # λ, penalty and trust
+USUAL = 0.9, 3e-4  # λ and the penalty
+CENSORED = 0.1  # a table is, if more than this share of its returns was not seen
+LEAST_SHARE, MOST_SHARE = 0.3, 0.8  # of trees in a mixture; beyond these, one model alone does as well
 FEWEST_FOR_TREES = 200  # rows
 MOST_SCORED = 60_000  # rows, evenly spread
 MOST_GROWN_ON = 100_000
@@ -34,7 +34,6 @@ class Candidate:
     models: list[Any]  # one without each fold
     held_out: Floats  # their predictions for the scored rows
     penalty: float = 0.0  # per row
-    trust: float = 1.0  # the share of the open ends' values that a linear model bootstraps from
     recipe: Any = None  # how to fit a model that is not linear
 
 
@@ -59,25 +58,22 @@ class Search:
     folds: Folds
     tick: Callable[[], None]
     total_rows: int  # of the table that these rows are a sample of
+    open_values: Floats | None = None  # what stands in for the unseen part of each return, if that is large
     candidates: list[Candidate] = field(default_factory=list)
 
     def run(self) -> "Search":
+        """Fits the candidates."""
         steps, model = self.steps, self.options.model
         self.separated = self.folds.separate(steps)
-        self.scored = np.flatnonzero(steps.taught)[:: len(steps.last) // MOST_SCORED + 1]
-        # The rows that were seen stand in for those that were cut off.
-        positions, chance = censoring.watched(steps)
-        self.weights = 1 / np.maximum(chance[positions[self.scored]], censoring.LEAST_CHANCE)
-        self.weights /= self.weights.mean()
-        self.censored = steps.unseen.mean() > 0.1
-        cautious = self._cautious()
-        self._guess(anchored(steps, self.values(cautious), 1.0))
-        start, self.candidates = cautious, []
+        self.scored = np.flatnonzero(steps.known)[:: len(steps.last) // MOST_SCORED + 1]
+        self.censored = steps.unseen.mean() > CENSORED
+        start, self.candidates = self._pilot(), []
+        self._guess(self.values(start))
         if model in ("auto", "linear"):
-            self.candidates = [
-                found for view in self.views if view != "trees" for found in self._linear(view)
-            ]
-        if self.candidates and steps.anchor is None:
+            for view in self.views:
+                if view != "trees":
+                    self.candidates += self._linear(view)
+        if self.candidates:
             start = self.choice().main
             self._guess(self.values(start))
         if model not in ("auto", "linear") or (model == "auto" and len(self.scored) >= FEWEST_FOR_TREES):
@@ -89,9 +85,10 @@ class Search:
     # Scoring
 
     def _guess(self, guesses: Floats) -> None:
-        """Sets what stands in for the unseen part of each return."""
-        self.guesses = anchored(self.steps, guesses)
-        self.targets = censoring.completed_returns(self.steps, self.guesses)[:, self.scored]
+        """Sets the returns that candidates are scored on. `guesses` complete those that were cut short."""
+        if self.open_values is not None:
+            guesses[:, self.steps.open] = self.open_values
+        self.targets = self.steps.returns(guesses, 1.0)[:, self.scored]
 
     def _predict(self, view: str, models: list[Any], rows: Any) -> Floats:
         x, folds = self.views[view][:, rows], self.folds.fold[rows]
@@ -113,7 +110,7 @@ class Search:
         return Candidate(view, lam, models, self._predict(view, models, rows), **more)
 
     def losses(self, candidate: Candidate) -> Floats:
-        return np.asarray(self.weights * ((candidate.held_out - self.targets) ** 2).sum(axis=0))
+        return np.asarray(((candidate.held_out - self.targets) ** 2).sum(axis=0))
 
     def _clearly(self, rival: Candidate, holder: Candidate, weights: Floats) -> Candidate:
         """The least of many noisy errors is often a lucky one, so the holder stays unless clearly beaten."""
@@ -124,87 +121,71 @@ class Search:
     def choice(self, without: int = -1) -> Choice:
         """What to use, judged on every fold but `without`."""
         weights = (self.folds.fold[self.scored] != without).astype(float)
-        bent, straight = (
-            min(rivals, key=lambda candidate: float(self.losses(candidate) @ weights), default=None)
-            for rivals in (
-                [c for c in self.candidates if c.recipe],
-                [c for c in self.candidates if not c.recipe],
-            )
-        )
-        usual = [c for c in self.candidates if (c.lam, c.penalty, c.trust) == USUAL]
-        if straight and usual:  # the last has the most features
-            straight = self._clearly(straight, usual[-1], weights)
-        if straight is None or bent is None:
-            return Choice(straight, bent, float(straight is None))
+
+        def best(rivals: list[Candidate]) -> Candidate | None:
+            return min(rivals, key=lambda candidate: float(self.losses(candidate) @ weights), default=None)
+
+        fitted = best([c for c in self.candidates if c.recipe])
+        linear = best([c for c in self.candidates if not c.recipe])
+        usual = [c for c in self.candidates if (c.lam, c.penalty) == USUAL]
+        if linear and usual:  # the last has the most features
+            linear = self._clearly(linear, usual[-1], weights)
+        if linear is None or fitted is None:
+            return Choice(linear, fitted, float(linear is None))
         # Where neither is clearly the better, a mixture usually beats both.
-        apart = bent.held_out - straight.held_out
-        weighted = apart * weights * self.weights
-        share = (weighted * (self.targets - straight.held_out)).sum() / max((weighted * apart).sum(), 1e-300)
-        if share < 0.3:
-            return Choice(straight, None, 0.0)
-        return Choice(straight, bent, 1.0 if share > 0.8 else round(float(share), 2))
+        apart = fitted.held_out - linear.held_out
+        weighted = apart * weights
+        share = (weighted * (self.targets - linear.held_out)).sum() / max((weighted * apart).sum(), 1e-300)
+        if share < LEAST_SHARE:
+            return Choice(linear, None, 0.0)
+        return Choice(linear, fitted, 1.0 if share > MOST_SHARE else round(float(share), 2))
 
     def nested(self) -> Floats:
         """Held-out predictions for every row, with the choice of model held out too."""
-        out = np.zeros_like(self.guesses)
+        out = np.zeros_like(self.steps.rewards)
         for fold in range(self.folds.count):
-            rows, (straight, bent, share) = self.folds.fold == fold, self.choice(fold)
-            for candidate, weight in ((straight, 1 - share), (bent, share)):
-                if candidate and weight:
-                    values = candidate.models[fold].values(self.views[candidate.view][:, rows])
-                    out[:, rows] += weight * fitted_td.feasible(self.task, values)
+            rows = self.folds.fold == fold
+            out[:, rows] = self.without(fold, {view: x[:, rows] for view, x in self.views.items()})
         return out
+
+    def without(self, fold: int, views: dict[str, Floats]) -> Floats:
+        """The predictions, for these features, of what would be chosen and fitted without a fold."""
+        linear, fitted, share = self.choice(fold)
+        parts = [
+            weight * fitted_td.feasible(self.task, candidate.models[fold].values(views[candidate.view]))
+            for candidate, weight in ((linear, 1 - share), (fitted, share))
+            if candidate and weight
+        ]
+        return np.asarray(np.sum(parts, axis=0))
 
     # Linear models
 
-    def _cautious(self) -> Candidate:
-        """A first guess. Where bootstrapping cannot be trusted, it only ranks rows by their next reward."""
-        steps = (
-            self.separated
-            if self.steps.anchor is None
-            else replace(self.separated, discounts=0 * self.steps.discounts)
-        )
-        systems = least_squares.FoldSystems(self.views["plain"], steps, 0.9, self.folds.fold)
-        start = Linear("identity", np.zeros((len(steps.rewards), len(self.views["plain"]))))
-        return self._candidate("plain", 0.9, systems.without_each(start, systems.at(start), 3e-3))
+    def _pilot(self) -> Candidate:
+        """A first guess, by plain LSTD."""
+        systems = least_squares.FoldSystems(self.views["plain"], self.separated, USUAL[0], self.folds.fold)
+        start = Linear("identity", np.zeros((len(self.steps.rewards), len(self.views["plain"]))))
+        return self._candidate("plain", USUAL[0], systems.without_each(start, systems.at(start), 3e-3))
 
     def _linear(self, view: str) -> list[Candidate]:
         options, x, found = self.options, self.views[view], []
-        trusts = (
-            TRUSTS if self.steps.anchor is not None and None in (options.lam, options.penalty) else (1.0,)
-        )
         penalties = PENALTIES if options.penalty is None else [options.penalty / self.total_rows]
         for lam in LAMBDAS if options.lam is None else [options.lam]:
-            for trust in trusts:
-                folds = least_squares.FoldSystems(x, self.separated, lam, self.folds.fold, trust)
-                model = Linear(options.link(self.task), np.zeros((len(self.steps.rewards), len(x))))
-                systems = folds.at(model)
-                for penalty in penalties:
-                    try:
-                        if model.link != "identity":
-                            model = least_squares.fixed_point(
-                                model, folds.total, penalty * x.shape[1], tolerance=0.5
-                            )
-                            systems = folds.at(model)
-                        models = folds.without_each(model, systems, penalty)
-                    except DivergenceError:
-                        break
-                    found.append(self._candidate(view, lam, models, penalty=penalty, trust=trust))
-            if self.steps.anchor is not None:
-                found = self._plausible(found)
+            folds = least_squares.FoldSystems(x, self.separated, lam, self.folds.fold)
+            model = Linear(options.link(self.task), np.zeros((len(self.steps.rewards), len(x))))
+            systems = folds.at(model)
+            for penalty in penalties:
+                try:
+                    if model.link != "identity":
+                        model = least_squares.fixed_point(
+                            model, folds.total, penalty * x.shape[1], tolerance=0.5
+                        )
+                        systems = folds.at(model)
+                    models = folds.without_each(model, systems, penalty)
+                except DivergenceError:
+                    break
+                found.append(self._candidate(view, lam, models, penalty=penalty))
             self.tick()
         return found
-
-    def _plausible(self, found: list[Candidate]) -> list[Candidate]:
-        """The best few of those whose values at the open ends are nearest the anchor."""
-        ends, anchor = self.steps.open[self.scored], self.steps.anchor
-
-        def rank(candidate: Candidate) -> tuple[float, float]:
-            distance = abs(candidate.held_out[:, ends].mean() / anchor - 1)
-            return max(distance, LEEWAY - 1), self.losses(candidate).sum()
-
-        ranked = sorted(found, key=rank)[:20]
-        return [candidate for candidate in ranked if rank(candidate)[0] == rank(ranked[0])[0]]
 
     # Trees and other regressors
 
@@ -214,10 +195,8 @@ class Search:
         for fold, old in enumerate(before.models):
             inside = self.folds.fold == fold
             values = old.values(self.views[before.view])
-            if steps.anchor is not None and before.recipe is None:
-                values = values * steps.anchor / max(np.abs(values[:, steps.open]).mean(), 1e-300)
             targets = fitted_td.next_targets(self.task, steps, values, lam, ~inside)
-            training, held_out = (np.flatnonzero(rows & steps.taught) for rows in (~inside, inside))
+            training, held_out = (np.flatnonzero(rows & steps.known) for rows in (~inside, inside))
             training, held_out = (rows[:: len(rows) // MOST_GROWN_ON + 1] for rows in (training, held_out))
             stop_on = (x[:, held_out], targets[:, held_out]) if len(held_out) else None
             models.append(recipe.fit((x[:, training], targets[:, training]), stop_on))
@@ -226,23 +205,17 @@ class Search:
         self.candidates.append(self._candidate("trees", lam, models, recipe=recipe))
         return self.candidates[-1]
 
-    def _tabular(self) -> bool:
-        """Whether most of each return is unseen, and the rows are a few states that trees can tell apart but
-        a line cannot. The line's guesses would then be far out."""
-        if self.steps.unseen.mean() < 0.5 or self.steps.anchor is not None or self.options.model != "auto":
-            return False
-        states = np.unique(self.views["plain"][:, self.scored[:5000]], axis=1)
-        return bool(states.shape[1] <= 50 and np.linalg.matrix_rank(states) < states.shape[1])
-
     def _add_fitted(self, start: Candidate) -> None:
         fixed, recipe = self.options.lam, fitted_td.recipe_for(self.task, self.options, self.steps)
-        lam = fixed if fixed is not None else 0.9 if self.censored and self.steps.anchor is None else 1.0
+        lam = USUAL[0] if self.censored else 1.0
+        if fixed is not None:
+            lam = fixed
         best = self._round(recipe, start, lam)
         if self.censored or lam < 1:
             self.candidates.pop()  # it still leans on the linear start
             best = self._round(recipe, best, lam)
         # Whichever supplied the guesses would be flattered by them, so both do.
-        self._guess(self.values(best) if self._tabular() else (self.guesses + self.values(best)) / 2)
+        self._guess((self.values(start) + self.values(best)) / 2)
 
         def better(rival: Candidate) -> bool:
             return bool(self.losses(rival).sum() < self.losses(best).sum())

@@ -9,7 +9,6 @@ from tdkit.planning.least_squares import solve_fixed_point
 from tdkit.predictor.data.steps import Steps
 from tdkit.predictor.options import Options
 from tdkit.predictor.solvers import least_squares
-from tdkit.predictor.solvers.anchor import anchored
 from tdkit.predictor.targets import Outcome, TimeTo
 from tdkit.predictor.task import Task
 from tdkit.regression.estimators import Regression
@@ -19,13 +18,13 @@ BANDS = 12
 
 
 def feasible(task: Task, values: Floats) -> Floats:
-    """Chances lie from 0 to 1, and the time until an event is not negative."""
+    """Chances lie from 0 to 1, and times and sums of rewards that were never negative stay so."""
     if task.classes:
         values = np.clip(values, 1e-12, 1)
         return np.asarray(values / values.sum(axis=0))
     if task.probabilities:
         return np.clip(values, 0, 1)
-    return np.maximum(values, task.target.least)
+    return np.maximum(values, 0 if task.never_negative else task.target.least)
 
 
 def recipe_for(task: Task, options: Options, steps: Steps) -> Boosting | Regression:
@@ -43,9 +42,8 @@ def recipe_for(task: Task, options: Options, steps: Steps) -> Boosting | Regress
 
 def next_targets(task: Task, steps: Steps, values: Floats, lam: float, training: Bools) -> Floats:
     """What the next regression is fitted to."""
-    if steps.anchor is None:
-        values = values + _corrections(steps, values, lam, training)
-    targets = steps.returns(anchored(steps, feasible(task, values)), lam)
+    values = values + _corrections(steps, values, lam, training)
+    targets = steps.returns(feasible(task, values), lam)
     return np.maximum(targets, 0) if steps.rewards.min() >= 0 else targets
 
 
@@ -55,8 +53,7 @@ def _corrections(steps: Steps, values: Floats, lam: float, training: Bools) -> F
     This moves it all the way at a coarse level. Rows are put into bands by their value, and LSTD solves for
     the shift of each band at which its TD errors sum to zero. Being an average, that cannot extrapolate.
     """
-    errors, out = steps.errors(values, lam), np.empty_like(values)
-    excess = steps.excess(lam)
+    errors, out = steps.errors(values), np.empty_like(values)
     for value, error, shift in zip(values, errors, out, strict=True):
         bands = np.searchsorted(np.quantile(value, np.arange(1, BANDS) / BANDS), value)
         a, b, carry = np.zeros((BANDS, BANDS)), np.zeros(BANDS), np.zeros(BANDS)
@@ -64,7 +61,7 @@ def _corrections(steps: Steps, values: Floats, lam: float, training: Bools) -> F
             rows = slice(start, start + 2**14)
             x = (bands[rows] == np.arange(BANDS)[:, None]) * training[rows].astype(float)
             z, u = least_squares.traces(x, steps, lam, rows, carry)
-            a += (u - excess * steps.ends[rows] * z) @ x.T
+            a += u @ x.T
             b += z @ error[rows]
         shift[:] = solve_fixed_point(a, b, 1.0)[bands]
     return out
@@ -77,7 +74,7 @@ def converged(
     everywhere = np.ones(x.shape[1], bool)
     targets = next_targets(task, steps, values, lam, everywhere)
     for left in reversed(range(rounds)):
-        model = recipe.fit((x[:, steps.taught], targets[:, steps.taught]))
+        model = recipe.fit((x[:, steps.known], targets[:, steps.known]))
         if left:
             before, targets = targets, next_targets(task, steps, model.values(x), lam, everywhere)
             if np.abs(targets - before).mean() <= 1e-3 * targets.std():

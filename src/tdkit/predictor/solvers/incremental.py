@@ -23,6 +23,7 @@ def learn(
     if not len(rows):
         return weights
     following = np.minimum(rows + 1, len(steps.known) - 1)
+    terminated = steps.ends[rows] | steps.closing[following]
     truncated = steps.open[following] | ((gamma < 1) & (rows % STRETCH == STRETCH - 1))
     log: dict[str, Any] = {"observations": x.T[rows], "next_observations": x.T[following]}
     space = Box(-np.inf, np.inf, (len(x),), np.float64)
@@ -34,6 +35,6 @@ def learn(
         )
         critic.weights = weights[output]
         for after in learned:
-            critic.replay(**log, rewards=rewards, terminated=steps.ends[rows], truncated=truncated)
+            critic.replay(**log, rewards=rewards, terminated=terminated, truncated=truncated)
             after[output] = critic.weights
     return np.asarray(learned[passes // 2 :].mean(axis=0))

@@ -58,22 +58,30 @@ def traces(
     """
     z, u = np.empty_like(x), np.zeros_like(x) if inherited is None else inherited
     _trace(z, u, x, steps.discounts[rows], steps.known[rows], lam, carry)
+    u[:, steps.closing[rows]] = 0  # their value is 0, whatever the weights
     return z, u
 
 
-def system(model: Linear, x: Floats, u: Floats, gains: Floats | float) -> Floats:
-    """[A | b] for the flattened weights, linearised at `model`. `gains` is Σ r z, by output."""
+def system(
+    model: Linear, x: Floats, u: Floats, gains: Floats | float, scores: Floats | None = None
+) -> Floats:
+    """[A | b] for the flattened weights. `gains` is Σ r z, by output.
+
+    It is linearised at `scores`, which by default are the model's own: w x.
+    """
     outputs, width = model.weights.shape
     if model.link == "identity":
         a, b = np.kron(np.eye(outputs), u @ x.T), gains + np.zeros_like(model.weights)
         return np.column_stack([a, b.ravel()])
-    p = model.values(x)
+    scores = model.weights @ x if scores is None else scores
+    p = linked(model.link, scores)
     blocks = np.empty((outputs, width, outputs, width))
     for k in range(outputs):
         for m in range(k + 1):
             blocks[k, :, m] = blocks[m, :, k] = (u * (p[k] * ((k == m) - p[m]))) @ x.T
     a = blocks.reshape(outputs * width, -1)
-    return np.column_stack([a, (gains - p @ u.T).ravel() + a @ model.weights.ravel()])
+    at_zero = p - p * (scores - (p * scores).sum(axis=0))  # where the tangent puts p at scores of 0
+    return np.column_stack([a, (gains - at_zero @ u.T).ravel()])
 
 
 def _penalties(model: Linear, penalty: float) -> Floats:
@@ -126,10 +134,8 @@ def fixed_point(
 class FoldSystems:
     """The systems of each fold of a matrix of features. Leaving a fold out is then a subtraction."""
 
-    def __init__(self, x: Floats, steps: Steps, lam: float, folds: Ints, trust: float = 1.0) -> None:
+    def __init__(self, x: Floats, steps: Steps, lam: float, folds: Ints) -> None:
         z, u = traces(x, steps, lam, slice(None), np.zeros(len(x)))
-        u[:, steps.ends] -= steps.excess(lam) * z[:, steps.ends]
-        u[:, steps.open] *= trust
         masks = [folds == fold for fold in range(folds.max() + 1)]
         self._parts = [(x[:, rows], u[:, rows], (steps.rewards * rows) @ z.T) for rows in masks]
         self._others = [np.count_nonzero(~rows) for rows in masks]

@@ -1,0 +1,163 @@
+"""The model that does not bootstrap: the hazard of ending and the reward, regressed on the time ahead.
+
+Each row is paired with every band that it was watched into. Being lost from view only shortens its time at
+risk, so it needs no weights. This is a landmark survival regression (van Houwelingen 2007).
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from tdkit.core.arrays import Bools, Floats, Ints
+from tdkit.predictor.curves.bands import Bands
+from tdkit.predictor.curves.design import Expansion, ahead_terms, clock_terms, fades_of
+from tdkit.predictor.curves.rate_regression import Design, rate_of, regress
+from tdkit.predictor.data.clocks import FeatureClock, distinct
+from tdkit.predictor.data.timeline import AT_RISK, ENDED, HORIZON, PAID, Timeline
+from tdkit.predictor.targets import Outcome, Reward
+
+FOLDS = 5
+USUAL_SPREAD, FREE_SPREAD = 0.5, 10.0
+"""How large a weight is taken to be at first, on a logarithmic scale. A free term keeps its spread."""
+MOST_PAIRS = 4_000_000
+"""Of a row and a band, over all the rates. Rows of one sequence say much the same, so the rest add little."""
+
+
+@dataclass(frozen=True)
+class Rate:
+    """One fitted regression."""
+
+    link: str
+    slopes: Floats
+    """[terms, bands]"""
+    effects: list[Floats]
+    """[readings, bands], for the time ahead and then for each clock."""
+
+
+@dataclass(frozen=True)
+class DirectModel:
+    """`kind` says what the rates are.
+
+    "causes": the hazard of each way of ending. "ending": the hazard, and the mean outcome of an ending.
+    "flow": the hazard, the payments per tick, and the mean payment. "time": the hazard alone.
+    """
+
+    kind: str
+    expansion: Expansion
+    clocks: list[FeatureClock]
+    regressions: list[Rate]
+    outputs: int
+
+    def rates(self, x: Floats) -> Floats:
+        """[1 + outputs, rows, bands]"""
+        features, levels = self.expansion(x).T, [clock.levels(x) for clock in self.clocks]
+        fitted = []
+        for rate in self.regressions:
+            scores = features @ rate.slopes + rate.effects[0]
+            for effect, level in zip(rate.effects[1:], levels, strict=True):
+                scores += effect[level]
+            fitted.append(rate_of(rate.link, scores))
+        if self.kind == "causes":
+            total = np.sum(fitted, axis=0)
+            return np.asarray(np.array([total, *fitted[: self.outputs]]) / np.maximum(total, 1))
+        if self.kind == "ending":
+            return np.array([fitted[0], fitted[0] * fitted[1]])
+        if self.kind == "flow":
+            return np.array([fitted[0], fitted[1] * fitted[2]])
+        return np.array(fitted)
+
+
+def fit_direct(
+    timeline: Timeline, bands: Bands, seed: int, last_tick: Bools | None = None
+) -> list[DirectModel]:
+    """The model, and then its near copies without each of `FOLDS` folds of units.
+
+    Given `last_tick`, it learns only from those rows, and only from the last tick of their horizons.
+    """
+    rows = np.flatnonzero(timeline.watched > 0 if last_tick is None else last_tick)
+    if not len(rows):
+        rows = np.arange(len(timeline))
+    most = MOST_PAIRS // (bands.watched * max(len(timeline.amounts), 1))
+    if len(rows) > most:
+        rows = np.sort(np.random.default_rng(seed).choice(rows, most, replace=False))
+    counts = _counts(timeline, bands, rows, last_tick is not None)
+    if isinstance(timeline.task.target, Reward):
+        paying = replace(timeline, amounts=(timeline.amounts != 0).astype(float))
+        counts = np.concatenate([counts, _counts(paying, bands, rows, last_tick is not None)[PAID:]])
+
+    x = timeline.x[:, rows]
+    expansion, clocks = (
+        Expansion.of(x, np.abs(counts[-1]).sum(axis=1) + 1e-9, timeline.x),
+        distinct(timeline.clocks, x),
+    )
+    kind, targets = _targets(timeline, counts)
+    fits = []
+    for number, (link, count, exposure) in enumerate(targets):
+        design = _design(
+            expansion, clocks, bands, x, timeline.unit[rows], attrition=kind == "flow" and number == 1
+        )
+        copies = regress(design, link, count, exposure, FOLDS)
+        fits.append([_rate(design, link, weights, clocks, bands) for weights in copies])
+    model = DirectModel(kind, expansion, clocks, [], len(timeline.amounts))
+    return [replace(model, regressions=list(rates)) for rates in zip(*fits, strict=True)]
+
+
+def _rate(design: Design, link: str, weights: Floats, clocks: list[FeatureClock], bands: Bands) -> Rate:
+    slopes, effects = design.split(weights)
+    for clock, table, effect in zip(clocks, design.tables[1:], effects[1:], strict=True):
+        if clock.following is not None and link != "identity":
+            # A wide band of the tail has its seasons' mean rate, and not their mean logarithm.
+            effect[:, bands.watched :] = np.log(table[:, bands.watched :] @ np.exp(effect[:, 0]))
+    return Rate(link, slopes, effects)
+
+
+def _counts(timeline: Timeline, bands: Bands, rows: Ints, last_tick: bool) -> Floats:
+    """[channels, rows, bands that were watched]"""
+    counts = np.zeros((PAID + len(timeline.amounts), len(rows), bands.watched))
+    if last_tick:
+        due = np.ceil(timeline.x[HORIZON, rows])
+        due_in = np.minimum(bands.holding(due), bands.watched - 1)
+        counts[:, np.arange(len(rows)), due_in] = timeline.counts(due - 1, due, rows)
+        return counts
+    for band in range(bands.watched):
+        reached = np.flatnonzero(timeline.watched[rows] > bands.edges[band])
+        counts[:, reached, band] = timeline.counts(bands.edges[band], bands.edges[band + 1], rows[reached])
+    return counts
+
+
+def _design(
+    expansion: Expansion, clocks: list[FeatureClock], bands: Bands, x: Floats, unit: Ints, *, attrition: bool
+) -> Design:
+    fades = fades_of(bands, len(expansion.sources))
+    terms = [ahead_terms(bands, attrition), *(clock_terms(clock, bands, attrition) for clock in clocks)]
+    sizes = [group.shape[2] for groups in terms for group in groups]
+    groups = np.append(expansion.groups(len(fades), clocks), -1 - np.repeat(np.arange(len(sizes)), sizes))
+    spreads = np.full(len(groups), USUAL_SPREAD)
+    spreads[groups == -1] = FREE_SPREAD
+    # The oldest rows were watched least, so how the effect of being old wears off cannot be learned.
+    barred = np.flatnonzero(expansion.are_clocks(clocks) & (np.arange(len(fades)) > 0)[:, None])
+    groups[barred], spreads[barred] = -1, 1e-4
+    return Design(
+        features=expansion(x),
+        fades=fades,
+        levels=[np.zeros(x.shape[1], np.int64), *(clock.levels(x) for clock in clocks)],
+        tables=[np.concatenate(groups, axis=2) for groups in terms],
+        groups=np.unique(groups, return_inverse=True)[1],
+        spreads=spreads,
+        unit=unit,
+    )
+
+
+def _targets(timeline: Timeline, counts: Floats) -> tuple[str, list[tuple[str, Floats, Floats]]]:
+    """The kind of model, and the link, the counts and the exposure of each of its regressions."""
+    task, at_risk, ended = timeline.task, counts[AT_RISK], counts[ENDED]
+    if task.probabilities:
+        causes = list(counts[PAID:]) if task.classes else [counts[PAID], ended - counts[PAID]]
+        return "causes", [("logit", cause, at_risk) for cause in causes]
+    link = "log" if timeline.never_negative else "identity"
+    if isinstance(task.target, Outcome):
+        return "ending", [("logit", ended, at_risk), (link, counts[PAID], ended)]
+    if isinstance(task.target, Reward):
+        paid, payments = counts[PAID:]
+        return "flow", [("logit", ended, at_risk), ("log", payments, at_risk), (link, paid, payments)]
+    return "time", [("logit", ended, at_risk)]

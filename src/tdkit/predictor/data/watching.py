@@ -1,0 +1,130 @@
+"""How long each sequence was watched. What is filled in is a fact, and what is empty is unknown."""
+
+from typing import Any
+
+import numpy as np
+
+from tdkit.core import checks
+from tdkit.core.arrays import Bools, Floats
+from tdkit.predictor.data.sequences import Sequences, moments
+from tdkit.predictor.data.sources import RowSource
+from tdkit.predictor.data.steps import Steps
+from tdkit.predictor.data.time_axis import even_step
+from tdkit.predictor.task import SECONDS, Task
+from tdkit.tables.frames import one_value
+from tdkit.tables.spelling import Spelling
+
+MANY_ENDINGS = 5
+"""Where this many are expected, seeing none has a chance of under 1%."""
+LONG_BEFORE = 0.05
+"""The share of the table's span by which a typical open sequence must stop short to need `until`."""
+FEWEST_OPEN = 5
+
+
+def silences(sequences: Sequences) -> Floats:
+    """For each sequence, the time from its last row until watching stopped."""
+    task, last = sequences.task, sequences.last
+    stopped = sequences.times(task.stop or task.time)[last]
+    if task.until_column:
+        stopped = np.fmax(stopped, sequences.times(task.until_column)[last])
+    elif task.until is not None:
+        stopped = np.maximum(stopped, task.until)
+    return np.asarray((stopped - sequences.times(task.time)[last]) / sequences.unit)
+
+
+def until_of(task: Task, given: Any, source: RowSource, spelling: Spelling) -> float | None:
+    """The option `until` as a time. None if it is a column, or each sequence's last row."""
+    if given is None and task.period:
+        given = "end"
+    if task.until_column or given is None or given == "last_row":
+        return None
+    head = source.head(task, 1000)
+    if given == "end":
+        latest = float(max(source.total(task, _latest_time)))
+        return latest + resolution(head) if task.period else latest
+    try:
+        column = one_value("until", given, head.columns[task.time].kind, spelling)
+        if column.given().all():
+            return float(moments(column)[0])
+    except (TypeError, ValueError):
+        pass
+    raise ValueError(
+        f'until must be a time like those of {task.time!r}, a column, "end" or "last_row", not '
+        f"{checks.show.repr(given)}"
+    )
+
+
+def _latest_time(sequences: Sequences, carry: None) -> tuple[list[float], None]:
+    task = sequences.task
+    return [sequences.times(task.stop or task.time).max()], None
+
+
+def resolution(sequences: Sequences) -> float:
+    """How long a time such as "31 May" lasts, on the scale of `Sequences.times`."""
+    times = sequences.times(sequences.task.time)
+    if sequences.columns[sequences.task.time].kind == "date":
+        return 1 if (times % SECONDS["days"]).any() else SECONDS["days"]
+    return 1e-9 * max(np.abs(times).max(), 1) if (times % 1).any() else 1
+
+
+def check_until(sequences: Sequences, steps: Steps) -> None:
+    """Refuses an `until` that the rows contradict."""
+    task = sequences.task
+    if task.until_column:
+        until = sequences.times(task.until_column)
+        message = f"In <place>, {task.until_column!r} is empty. An open sequence needs its time until"
+        sequences.refuse(steps.open & np.isnan(until), message)
+    elif task.until is not None:
+        until = np.full(len(sequences), task.until)
+    else:
+        return
+    sequences.refuse(
+        sequences.times(task.time) > until,
+        "The row of <place> comes after until (--until), which is when watching stopped. Give a later until, "
+        "or remove the later rows",
+    )
+
+
+def ask_for_until(sequences: Sequences, steps: Steps) -> None:
+    """An event log has no row for a quiet day, so its open sequences were watched beyond their last rows."""
+    task = sequences.task
+    if task.time_kind != "date" or task.stop or steps.open.sum() < FEWEST_OPEN or not task.measures_time:
+        return
+    times, gaps = sequences.times(task.time), sequences.gaps[~sequences.last]
+    short_by = float(np.median(times.max() - times[steps.open]))
+    if short_by > LONG_BEFORE * np.ptp(times) and not even_step(task, gaps):
+        raise ValueError(
+            f"Give until (--until): when watching stopped. The rows are unevenly spaced, and a typical open "
+            f"sequence stops {short_by / task.unit:.3g} {task.time_unit} before the table does. Pass a date, "
+            'a column, "end" if all were watched to the table\'s last time, or "last_row" if each was lost '
+            "from view at its last row"
+        )
+
+
+def flags_are_defaults(sequences: Sequences, steps: Steps) -> bool:
+    """Whether the table's last period shows no endings, where many are expected."""
+    final = _final_period(sequences)
+    if final.all() or steps.ends[final].any():
+        return False
+    return bool(steps.ends[~final].mean() * final.sum() >= MANY_ENDINGS)
+
+
+def survivors(sequences: Sequences, steps: Steps) -> Bools:
+    """The open last rows that are known to have lasted the step after them."""
+    task = sequences.task
+    known = steps.open & task.target.step_is_filled_in(sequences)
+    if task.done:
+        known &= sequences.column(task.done).given()
+    elif task.target.ends_are_unmarked:
+        # An empty outcome says that there was none, if others that stop at the same time have theirs.
+        final = _final_period(sequences)
+        together = steps.open[final].sum() > steps.open.sum() / 2
+        known &= together and steps.ends[final].any()
+    if flags_are_defaults(sequences, steps):
+        known &= ~_final_period(sequences)
+    return known
+
+
+def _final_period(sequences: Sequences) -> Bools:
+    times = sequences.times(sequences.task.time)
+    return np.asarray(times == times.max())
