@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from logs import FEATURES, drifting, predictor
+from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import Ridge
 
 import tdkit as td
@@ -161,4 +162,7 @@ def test_three_wins_of_three_are_no_certainty():
         ValueError, match=r"Every finished sequence has 'won' = 1.*longest that can be checked"
     ):
         predictor(outcome="won", features=FEATURES).fit(table)
-    assert 0.5 < predictor(outcome="won", features=FEATURES).partial_fit(table).predict(table).mean() < 0.97
+    with pytest.raises(NotFittedError, match="only one label"):
+        predictor(outcome="won", features=FEATURES).partial_fit(table).predict(table)
+    finished = table.dropna(subset="won")
+    assert 0.5 < predictor(outcome="won", features=FEATURES).fit(finished).predict(table).mean() < 0.99

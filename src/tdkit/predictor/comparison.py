@@ -141,6 +141,8 @@ def _scored(trial: Trial, metric: str) -> Comparison:
         verdict = f"Supervised learning is better than TD ({figures}, TD first)."
     else:
         verdict = f"There is no detectable difference between TD and supervised learning ({figures})."
+    if same.all():
+        verdict += " They came out as the same model."
     if all(estimate(squares[name] - squares["constant"]).high >= 0 for name in METHODS[1:]):
         verdict += " Neither clearly beats a constant."
     return Comparison(verdict, metric, errors, difference, trial.basis)

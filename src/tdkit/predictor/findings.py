@@ -22,6 +22,7 @@ POINTS = 40
 """Of a drawn curve."""
 MOST_DRAWN = 3000
 """Rows that a curve is averaged over, or that a feature is shuffled among."""
+MOST_SURPRISES = 8
 SHUFFLES = 3
 MOST_SHUFFLED = 400_000
 """Predictions that are made for the features' importance."""
@@ -139,7 +140,8 @@ def _checked(study: Study, trial: Trial, output: int) -> Checked | None:
 
 def _held_out(study: Study, trial: Trial, output: int) -> HeldOut:
     predictions = {method: values[output] for method, values in trial.predictions.items()}
-    return HeldOut(study.sample.elapsed[trial.rows], trial.weights, trial.returns[output], predictions)
+    ages = study.timeline.age[np.searchsorted(study.timeline.source, trial.rows)]
+    return HeldOut(study.time_of(ages), trial.weights, trial.returns[output], predictions)
 
 
 class _Shuffled(BaseEstimator):  # type: ignore[misc]
@@ -202,7 +204,8 @@ def _surprises(study: Study, fit: Fit, output: int) -> list[list[Any]]:
     else:
         values = queries.values_of(fit, queries.Query.in_order(sample))[output]
     rows = rows[1 : len(values)][~(sample.first | study.steps.closing)[1 : len(values)]]
-    largest = rows[np.argsort(-np.abs(values[rows] - values[rows - 1]), kind="stable")[:8]]
+    _, distinct = np.unique(-np.abs(values[rows] - values[rows - 1]), return_index=True)
+    largest = rows[distinct[:MOST_SURPRISES]]
     names = study.task.sequence, study.task.time
     return [
         [

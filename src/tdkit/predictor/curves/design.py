@@ -143,5 +143,6 @@ def clock_terms(clock: FeatureClock, bands: Bands, attrition: bool) -> list[Floa
     along = (clock.readings[:, None, None] + clock.speed * ticks - clock.readings[0]) / np.ptp(clock.readings)
     trend = np.exp(-along[..., None] / (SLOWEST * 0.5 ** np.arange(TRENDS))).mean(axis=2)
     nearest = np.minimum(np.round(along * (count - 1)), count).astype(np.int64)
-    spikes = np.eye(count + 1, count)[nearest].mean(axis=2)
-    return [spikes] if attrition else [trend, spikes]
+    if attrition:  # the power law is its trend, so the spikes may hold one, and must not snap back
+        return [np.eye(count)[np.minimum(nearest, max(count - 2, 0))].mean(axis=2)]
+    return [trend, np.eye(count + 1, count)[nearest].mean(axis=2)]

@@ -93,17 +93,21 @@ def fit_direct(
     kind, targets = _targets(timeline, counts)
     fits = []
     for number, (link, count, exposure) in enumerate(targets):
-        design = _design(
-            expansion, clocks, bands, x, timeline.unit[rows], attrition=kind == "flow" and number == 1
-        )
+        attrition = kind == "flow" and number == 1  # the rate of payments
+        design = _design(expansion, clocks, bands, x, timeline.unit[rows], attrition=attrition)
         copies = regress(design, link, count, exposure, FOLDS)
-        fits.append([_rate(design, link, weights, clocks, bands) for weights in copies])
+        fits.append([_rate(design, link, weights, clocks, bands, attrition) for weights in copies])
     model = DirectModel(kind, expansion, clocks, [], len(timeline.amounts))
     return [replace(model, regressions=list(rates)) for rates in zip(*fits, strict=True)]
 
 
-def _rate(design: Design, link: str, weights: Floats, clocks: list[FeatureClock], bands: Bands) -> Rate:
+def _rate(
+    design: Design, link: str, weights: Floats, clocks: list[FeatureClock], bands: Bands, attrition: bool
+) -> Rate:
     slopes, effects = design.split(weights)
+    ahead = effects[0]
+    if attrition:  # it may carry on downwards, but not upwards
+        ahead[:, bands.watched :] = np.minimum(ahead[:, bands.watched :], ahead[:, [bands.watched - 1]])
     for clock, table, effect in zip(clocks, design.tables[1:], effects[1:], strict=True):
         if clock.following is not None and link != "identity":
             # A wide band of the tail has its seasons' mean rate, and not their mean logarithm.

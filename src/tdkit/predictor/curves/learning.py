@@ -182,4 +182,4 @@ def _share(direct: list[Curves], bootstrapped: list[FixedHorizonModel], timeline
     pull, noise = pulls.sum(), SHARED_NOISE * pulls.std() * np.sqrt(len(pulls))
     if pull <= DOUBT * noise:
         return 0.0
-    return round(float(min((pull - noise**2 / pull) / max(slope, 1e-300), 1.0)), 2)
+    return round(float(min(pull / max(slope, 1e-300), 1.0)), 2)

@@ -13,7 +13,7 @@ The whole future is the same sum without end. Two models estimate q and m, as co
   than any one sequence was watched.
 
 The rates are (1 - w) times the first plus w times the second. With Δ = V_TD - V_direct on held-out rows, w is
-where the mixture's TD(1) errors are uncorrelated with Δ, shrunk towards 0 by its noise (`learning.py`).
+where the mixture's TD(1) errors are uncorrelated with Δ, or 0 if that is within noise (`learning.py`).
 """
 
 from dataclasses import dataclass

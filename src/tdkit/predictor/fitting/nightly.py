@@ -51,7 +51,7 @@ def updated(state: State, task: Task, options: Options, table: OpenTable) -> Sta
     if state:
         sequences = state[1].resume(sequences)[0]
     study = Study(Loaded(sequences), task, replace(options, model="linear"), lambda: None)
-    if study.nothing_to_learn() or len(study.task.classes) == 1:
+    if study.nothing_to_learn() or len(study.task.classes) == 1 or study.has_one_outcome:
         waiting = Tails.of(sequences, steps_of(sequences), study.plain_encoder, learned=False)
         return replace(study.task, classes=()), waiting
     study.check()

@@ -30,11 +30,10 @@ class Fitted:
 
 
 def fit_study(study: Study, *, refusing: bool = True, nightly: bool = False) -> Fitted:
-    """`refusing` is for questions that the table cannot answer, and `nightly` for `partial_fit`."""
+    """With `refusing`, an answer that is mostly a guess is an error. `nightly` is for `partial_fit`."""
     task, options = study.task, study.options
     plain = options.settled or options.incremental
-    if refusing:
-        _refuse_a_single_outcome(study)
+    _refuse_a_single_outcome(study)
     if not task.timed_by and (plain or not study.is_censored):
         search = None if options.settled else study.search()
         fit = fit_chosen(study, search, None, remember=nightly)
@@ -92,7 +91,7 @@ def _plain_outlook(study: Study, fit: Fit, of_curves: Outlook | None = None) -> 
 
 def _refuse_a_single_outcome(study: Study) -> None:
     task, census = study.task, study.census
-    if task.probabilities and not task.has_horizon and census.unfinished and len(census.outcomes) == 1:
+    if study.has_one_outcome and not task.has_horizon:
         (only,) = census.outcomes
         raise ValueError(
             f"Every finished sequence has {task.column!r} = {only if task.classes else int(only)!r}, so in "

@@ -166,6 +166,11 @@ class Study:
             encoders["trees"] = self._encoder("trees") if narrower else self.encoder
         return encoders
 
+    @property
+    def has_one_outcome(self) -> bool:
+        """Whether some sequences are open, and all the others ended in the same way."""
+        return self.task.probabilities and self.census.unfinished > 0 and len(self.census.outcomes) == 1
+
     @cached_property
     def is_censored(self) -> bool:
         """Whether much of the returns was not seen, in enough sequences to learn curves from."""
@@ -192,8 +197,6 @@ class Study:
         """
         folds, steps = Folds.of(self.sample), self.steps
         if not folds.suffice(steps.known if self.task.discounted else steps.ends):
-            return None
-        if self.task.probabilities and len(self.census.outcomes) == 1:  # then every model is perfect
             return None
         if complete and open_values is not None:
             steps, open_values = steps.completed(open_values), None
