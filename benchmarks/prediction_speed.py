@@ -8,6 +8,7 @@ import resource
 import subprocess
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import harness
@@ -99,6 +100,62 @@ def unfinished(frame):
     return frame.assign(y=frame.y.mask(going))[~going | (frame.t <= frame.id % 47)]
 
 
+def survival(rows):
+    """Random walks of 50 rows, whose hazard depends on where they are. Each is watched for a random time."""
+    frame, rng = table(3 * rows).sort_values(["id", "t"]).drop(columns="y"), np.random.default_rng(0)
+    hazard = 0.01 * np.exp(frame.x0 + frame.x1 * frame.x2)
+    frame["event"] = (rng.random(len(frame)) < hazard) & (frame.t > 0)
+    going = frame.groupby("id").event.cumsum() - frame.event == 0
+    return frame[going & (frame.t <= frame.id % 50)][:rows]
+
+
+def with_horizon():
+    return td.TDPredictor(sequence="id", time="t", time_to="event", horizon=30)
+
+
+def horizons():
+    small, large = survival(20_000), survival(10**6)
+    with two_cores():
+        with_horizon().fit(small[:2000])
+        for job, frame, budget in (("20,000 rows", small, 10), ("a million rows", large, 120)):
+            model = with_horizon()
+            seconds = harness.seconds(partial(model.fit, frame))
+            harness.row(f"Default fit with a horizon, {job}", seconds, "the budget", budget, 1)
+        seconds = harness.seconds(lambda: model.curve(large, np.linspace(0.6, 30, 50)))
+        harness.row(f"A 50-point curve for a million rows ({model.model_})", seconds, "the budget", 10, 1)
+    print(f"Peak memory: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9:.1f} GB")
+    harness.use_cores(1)
+
+
+def survival_peers():
+    """Needs lifelines and scikit-survival. Each row is a landmark. Large leaves speed the forest."""
+    from lifelines import CoxPHFitter
+    from sksurv.ensemble import RandomSurvivalForest
+    from sksurv.util import Surv
+
+    frame = survival(20_000)
+    lasted = frame.groupby("id").t.transform("max") - frame.t
+    ended = frame.groupby("id").event.transform("max") & (lasted <= 30)
+    x = frame.filter(like="x")[lasted > 0]
+    rows = x.assign(lasted=lasted.clip(upper=30), ended=ended)
+    with two_cores():
+        with_horizon().fit(frame[:2000])
+        ours = harness.seconds(lambda: with_horizon().fit(frame))
+        cox = harness.seconds(lambda: CoxPHFitter().fit(rows, "lasted", "ended"))
+        harness.row("Default fit with a horizon, 20,000 rows", ours, "lifelines' landmark Cox", cox, 0)
+        forest = RandomSurvivalForest(min_samples_leaf=50, n_jobs=2)
+        seconds = harness.seconds(lambda: forest.fit(x, Surv.from_arrays(rows.ended, rows.lasted)))
+        harness.row("The same", ours, "scikit-survival's forest", seconds, 2)
+    harness.use_cores(1)
+
+
+def nightly():
+    model, night, seconds = td.TDPredictor(**FIXED), unfinished(table(4000, 4, 3)), []
+    for number in range(300):
+        seconds.append(harness.seconds(partial(model.partial_fit, night.assign(id=night.id + 1000 * number))))
+    harness.row("partial_fit, night 300", np.median(seconds[-10:]), "night 10", np.median(seconds[5:15]), 0.5)
+
+
 def predict():
     frame = table(10**6)
     model, row = td.TDPredictor(**FIXED).fit(frame), frame[:1]
@@ -143,6 +200,6 @@ if __name__ == "__main__":
     if sys.argv[1:2] == ["--stream"]:
         stream(sys.argv[2])
     else:
-        for job in (parquet, linear, shapes, predict, default):
+        for job in (parquet, linear, shapes, predict, default, horizons, survival_peers, nightly):
             if job.__name__ in sys.argv[1:] or len(sys.argv) == 1:
                 job()

@@ -90,7 +90,8 @@ def with_forest(
     for fold in range(FOLDS):
         training, trees = timeline.unit % FOLDS != fold, None
         if options.model != "linear":
-            rows = np.flatnonzero(training & (ordinary.watched > 0))
+            # A leaf of open ends alone would know nothing of what follows them.
+            rows = np.flatnonzero(training & (ordinary.watched > 0) & ~ordinary.open)
             rows = rows if len(rows) else np.flatnonzero(training)
             trees = fixed_horizon.grow_trees(timeline.x, targets, rows, options.seed + fold)
         models.append(sweep.learn(trees, training, 1.0 if options.penalty is None else options.penalty))

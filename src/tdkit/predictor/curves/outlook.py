@@ -11,7 +11,7 @@ from tdkit.predictor.data.clocks import REGULAR
 from tdkit.predictor.data.timeline import HORIZON, WAITED, Timeline
 from tdkit.predictor.task import Task
 
-TAIL_DOUBT = 0.25
+TAIL_DOUBT = 0.2
 """The extrapolated part may be this much too high or too low, on a logarithmic scale. The data cannot say:
 it is about what separates a trend that stops from one that goes on."""
 FURTHEST = 10
