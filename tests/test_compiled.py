@@ -103,7 +103,9 @@ def sac():
 RUNS = [
     partial(learned, td.DQN, POLE, network=(3,), batch_size=5, buffer=50, warmup=115),
     sac,
-    partial(learned, td.Sarsa, "Acrobot-v1", n=3, features=F.Polynomial(1), temperature=1.0),
+    partial(
+        learned, td.Sarsa, "Acrobot-v1", n=3, features=F.Polynomial(1), temperature=1.0, initial_value="auto"
+    ),
     partial(
         learned, td.ExpectedSarsa, LAKE, lam=0.8, trace="dutch", features=F.Table(MATRIX), initial_value=1.0
     ),
@@ -119,6 +121,7 @@ RUNS = [
     partial(learned, td.PrioritizedSweeping, LAKE, initial_value=1.0),
     partial(learned, td.DynaQ, LAKE, initial_value=1.0),
     partial(learned, td.DifferentialSarsa, "tdkit/AccessControl-v0", lam=0.5, trace="replacing"),
+    partial(learned, td.DifferentialSarsa, LAKE, beta=0.01, initial_value=1.0),
     partial(learned, td.ActorCritic, "CliffWalking-v1", network=(3,)),
     partial(learned, td.MonteCarlo, "Blackjack-v1", update="episode", features=F.Tiles(2, 2, size=5)),
     partial(learned, td.TD, POLE, update="episode", features=F.Identity()),

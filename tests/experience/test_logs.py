@@ -97,7 +97,7 @@ ORDERED = [
     (td.GradientTD, {"lam": 0.5}),
     (td.EmphaticTD, {}),
     (td.ExpectedSarsa, {"lam": 0.5}),
-    (td.DifferentialSarsa, {"lam": 0.5}),
+    (td.DifferentialSarsa, {"lam": 0.5, "beta": 0.01}),
     (td.ActorCritic, {}),
 ]
 

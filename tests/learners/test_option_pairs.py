@@ -80,9 +80,7 @@ def combines(setting):
     try:
         make(setting)
     except ValueError as refusal:
-        names = setting.keys() - {"cls", "env"} | {
-            "features"
-        }  # the problem's default may not suit the method
+        names = setting.keys() - {"cls", "env"} | {"features", "beta"}  # defaults that may be refused
         if not any(name in str(refusal) for name in names):
             raise
         return False

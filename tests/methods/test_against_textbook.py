@@ -83,7 +83,8 @@ def test_updates_summed_over_the_episode(form, lam):
 )
 def test_monte_carlo(name, kind, form, visit, alpha):
     steps = textbook.transitions(ends=0.02)
-    agent, start = replayed(name, form, steps, alpha=alpha or "auto", gamma=0.9, visit=visit)
+    mean = "auto" if name == "MonteCarlo" else td.schedules.VisitCount()
+    agent, start = replayed(name, form, steps, alpha=alpha or mean, gamma=0.9, visit=visit)
     same(agent, textbook.monte_carlo(kind, steps, MATRICES[form], start, alpha, 0.9, visit))
 
 

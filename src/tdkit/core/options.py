@@ -71,6 +71,8 @@ class Configured(ThreadSafe):
     """In a subclass, `name: type = default` or `name: type = option(...)` declares an option."""
 
     declared: ClassVar[dict[str, Option]] = {}
+    unremarkable: ClassVar[dict[str, Any]] = {}
+    """What options whose defaults depend on others usually come to. `repr` leaves these out."""
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
@@ -129,6 +131,6 @@ class Configured(ThreadSafe):
         changed = [
             f"{name}={checks.show.repr(value)}"
             for name, value in self._options.items()
-            if repr(value) != repr(self.declared[name].default)
+            if repr(value) != repr(self.unremarkable.get(name, self.declared[name].default))
         ]
         return f"{type(self).__name__}({', '.join([subject, *changed])})"

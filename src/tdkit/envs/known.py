@@ -41,6 +41,7 @@ class Known(NamedTuple):
     ranges: Ranges | None = None
     grid: Grid | None = None
     replaceable: bool = True  # may a twin take the environment's place?
+    terminates: bool = False  # is it known to, where no model says so?
 
     @property
     def compiled(self) -> bool:
@@ -184,7 +185,9 @@ def _blackjack(env: Any) -> Known:
 
 def _physics(twin: type[classic.Physics], env: Any) -> Known:
     constants = twin.constants(env)
-    return Known(twin=partial(twin.fresh, **constants) if constants else None)
+    return Known(
+        twin=partial(twin.fresh, **constants) if constants else None, terminates=twin is not classic.Pendulum
+    )
 
 
 _READERS: dict[str, Callable[[Any], Known]] = {

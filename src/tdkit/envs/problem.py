@@ -120,6 +120,12 @@ class Problem:
             "discrete actions. Use td.PPO, or wrap the environment in gymnasium.wrappers.DiscretizeAction."
         )
 
+    @property
+    def terminates(self) -> bool:
+        """Is it known that an episode can terminate? For most environments, only stepping can tell."""
+        facts = self.examined.facts
+        return facts.terminates or (facts.model is not None and facts.model.episodic)
+
     def twin(self) -> Twin | None:
         """A fresh compiled stand-in, or None unless that is provably the same problem."""
         if not self._verdict.usable:

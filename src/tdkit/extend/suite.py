@@ -189,6 +189,8 @@ def check_learner(cls: type[Learner], *, skip: Iterable[str] = (), **options: An
             f"cls must be a subclass of td.extend.Prediction or Control, not {checks.show.repr(cls)}"
         )
     skipped = {checks.choice("skip", name, CHECKS) for name in ([skip] if isinstance(skip, str) else skip)}
+    if hasattr(cls, "average_reward") and "beta" in cls.declared:  # or it would refuse terminations
+        options = {"beta": 0.001} | options
     for name, check in CHECKS.items():
         if name not in skipped:
             try:

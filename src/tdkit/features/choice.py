@@ -14,9 +14,12 @@ from tdkit.features.tabular import OneHot
 from tdkit.features.tiles import Tiles
 
 _MOST_TILED = 6  # coordinates, beyond which default tiles would hardly generalise
-_MOST_UNHASHED = 4  # coordinates, beyond which most tiles are never visited, and hashing saves the room
 _TILINGS = 8
 _REPLAYED_TILINGS = 16  # replay fits the features so closely that their resolution is what holds it back
+
+_COARSE = {5: Tiles(tilings=32, tiles=4), 6: Tiles(tilings=32, tiles=3)}
+"""By coordinates. Eight tiles a side would each be visited too seldom to learn from, so a tiling keeps to
+about a thousand, and there are four tilings or more for each coordinate (Sutton and Barto 2018, 9.5.4)."""
 
 
 @dataclass(frozen=True)
@@ -58,9 +61,7 @@ def _default(problem: Problem, replayed: bool) -> Features:
     if isinstance(space, Finite):
         return OneHot()
     if isinstance(space, Vector) and space.size <= _MOST_TILED:
-        return Tiles(
-            _REPLAYED_TILINGS if replayed else _TILINGS, size=2**18 if space.size > _MOST_UNHASHED else None
-        )
+        return _COARSE.get(space.size, Tiles(_REPLAYED_TILINGS if replayed else _TILINGS))
     raise ValueError(
         f"{checks.show.repr(space.space)} has no default features: a Box has them up to {_MOST_TILED} "
         "coordinates. Pass features=td.features.Tiles(size=2**20), Identity() or a function, or "

@@ -172,7 +172,7 @@ class Kit:
         value = self.options["initial_value"]
         if np.ndim(value) > 0:
             return self.shaped("initial_value", value)
-        if value == 0:  # finding the weights of a constant can take a solve
+        if value in (0, "auto"):  # finding the weights of a constant can take a solve
             return np.zeros((1, 1))
         return np.reshape(value * self.encoder.unit(), (-1, 1))
 

@@ -9,22 +9,31 @@ import numpy as np
 from tdkit.core import checks
 from tdkit.core.arrays import Floats, read_only
 from tdkit.core.compiler import Scratch
+from tdkit.core.compiler.parts import walk
 from tdkit.core.options import not_negative, option
 from tdkit.engine.clock import Timed
 from tdkit.engine.policies import Exploring, Softmax
 from tdkit.engine.rules.base import Moment, Rule
 from tdkit.engine.rules.bootstrapping import StateValue, Traces
 from tdkit.engine.step_sizes import StepSize
+from tdkit.envs.spaces import Finite
 from tdkit.experience.log import Log, known_masks
 from tdkit.experience.transitions import Transitions
 from tdkit.learners import shared_options as shared
 from tdkit.learners.control import Acting
 from tdkit.learners.kit import Kit
+from tdkit.learners.levelled import Levelled
 from tdkit.learners.readout import Readout
 
 __all__ = ["ActorCritic"]
 
 _MEMORY = 10_000.0  # steps over which the typical size of δ is averaged
+
+_TABLE_ENTROPY, _LINEAR_ENTROPY = 0.3, 0.1
+"""With none, the actor settles on the first way that pays, before the critic can tell of a better one.
+
+Features need less, since what is learned in nearby states keeps unsettling the policy.
+"""
 
 
 class PolicyGradient(Rule):
@@ -78,7 +87,7 @@ class PolicyGradient(Rule):
         return self.critic.finish(terminated, last)
 
 
-class ActorCritic(Acting):
+class ActorCritic(Levelled, Acting):
     """Learns a softmax policy, by the TD error of a critic that learns V (Sutton and Barto 2018, 13.5).
 
         δ = r + γ V(s') - V(s),    z = γλ z + ∇V(s),    u = γλ u + ∇ln π(a | s),    w += α δ z,    θ += α' δ u
@@ -96,7 +105,11 @@ class ActorCritic(Acting):
     actor_alpha: Any = option(
         default=None, help="The actor's step size, if it is not alpha.", changeable=True
     )
-    entropy: float = option(default=0.0, help="A bonus for keeping the policy random.", check=not_negative)
+    entropy: float = option(
+        default=None,
+        help="A bonus for a random policy: by default 0.3 on a table, 0.1 on features, or 0 if α is given.",
+        check=not_negative,
+    )
     discounted: bool = option(
         default=False, help="Weight step t's gradient by γ^t, as the textbook does.", check=checks.flag
     )
@@ -111,7 +124,7 @@ class ActorCritic(Acting):
             lam=self.lam,
         )
         actor_alpha = "alpha" if kit.options["actor_alpha"] is None else "actor_alpha"
-        return PolicyGradient(
+        gradient = PolicyGradient(
             weights=kit.weights(traced=True, role="actor"),
             critic=critic,
             step_size=kit.step_size(actor_alpha, role="actor"),
@@ -121,6 +134,19 @@ class ActorCritic(Acting):
             discounted=self.discounted,
             relative=kit.options[actor_alpha] == "auto",
         )
+        return self._levelled(kit, gradient, values=critic.weights)
+
+    def _settle_options(self, given: dict[str, Any]) -> None:
+        super()._settle_options(given)
+        if self._options["entropy"] is None:
+            self._options["entropy"] = self._default_entropy()
+
+    def _default_entropy(self) -> float:
+        actor_alpha = self.alpha if self.actor_alpha is None else self.actor_alpha
+        if actor_alpha != "auto" or self.network is not None:
+            return 0.0
+        on_table = self.features is None and isinstance(self.problem.observations, Finite)
+        return _TABLE_ENTROPY if on_table else _LINEAR_ENTROPY
 
     @property
     def v(self) -> Floats:
@@ -141,8 +167,7 @@ class ActorCritic(Acting):
 
     @cached_property
     def _critic(self) -> Readout:
-        rule = self.feeder.agent.rule
-        assert isinstance(rule, PolicyGradient)
+        rule = next(part for _, part in walk(self.feeder.agent) if isinstance(part, PolicyGradient))
         return Readout(self._kit, rule.critic.weights, columns=1)
 
     def _values_readout(self) -> Readout:

@@ -14,6 +14,7 @@ from tdkit.engine.weights.base import Weights
 from tdkit.export.values import values_of
 from tdkit.learners.control import Control
 from tdkit.learners.kit import Kit
+from tdkit.learners.levelled import Levelled
 from tdkit.learners.shared_options import WithReplay
 
 __all__ = ["DoubleQLearning"]
@@ -65,7 +66,7 @@ class Double(Rule):
         return error
 
 
-class DoubleQLearning(WithReplay, Control):
+class DoubleQLearning(WithReplay, Levelled, Control):
     """Q-learning without its upward bias: one table picks the best action, and the other values it.
 
         δ = r + γ Q₂(s', argmax Q₁(s', ·)) - Q₁(s, a),    with the roles decided by a coin (van Hasselt 2010)
@@ -87,7 +88,7 @@ class DoubleQLearning(WithReplay, Control):
             coin=kit.chance,
             gamma=self.gamma,
         )
-        return kit.replaying(double)
+        return self._levelled(kit, kit.replaying(double))
 
     def _any_behavior(self) -> bool:
         return True

@@ -13,6 +13,7 @@ from tdkit.engine.rules.base import Moment, Rule, Wrapper
 from tdkit.learners import shared_options as shared
 from tdkit.learners.control import Control
 from tdkit.learners.kit import Kit
+from tdkit.learners.levelled import Levelled
 from tdkit.methods.q_learning import Best
 
 __all__ = ["DynaQ"]
@@ -98,7 +99,7 @@ class Dyna(Wrapper):
         return error
 
 
-class DynaQ(Control):
+class DynaQ(Levelled, Control):
     """Q-learning that also learns from `backups` remembered steps after each real one (Sutton 1990).
 
     As in Sutton and Barto 2018, section 8.2, its model keeps only the last outcome of each state and action.
@@ -118,13 +119,14 @@ class DynaQ(Control):
         states = kit.encoder.size
         check_fits(f"A model of {states:,} states", 48 * states * kit.actions, "Use td.QLearning.")
         inner = kit.bootstrapping(Best())
-        return Dyna(
+        dyna = Dyna(
             weights=inner.weights,
             inner=inner,
             model=LastOutcomes.empty(states, kit.actions),
             chance=kit.chance,
             backups=self.backups,
         )
+        return self._levelled(kit, dyna)
 
     def usual_steps(self) -> int:
         return shared.FEW_STEPS

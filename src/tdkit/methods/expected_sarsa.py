@@ -9,6 +9,7 @@ from tdkit.engine.weights.base import Weights
 from tdkit.learners import shared_options as shared
 from tdkit.learners.control import Control
 from tdkit.learners.kit import Kit
+from tdkit.learners.levelled import Levelled
 from tdkit.learners.shared_options import MultiStep, WithReplay
 
 __all__ = ["ExpectedSarsa"]
@@ -21,7 +22,7 @@ class Expected(Target):
         return self.policy.expected(weights.values(after.x), after.mask)
 
 
-class ExpectedSarsa(WithReplay, MultiStep, Control):
+class ExpectedSarsa(WithReplay, MultiStep, Levelled, Control):
     """SARSA without the noise of the next action's draw (van Seijen et al. 2009).
 
         δ = r + γ Σ π(a' | s') Q(s', a') - Q(s, a)
@@ -35,7 +36,7 @@ class ExpectedSarsa(WithReplay, MultiStep, Control):
     network: Any = shared.network()
 
     def rule(self, kit: Kit) -> Rule:
-        return kit.replaying(kit.bootstrapping(Expected(kit.policy)))
+        return self._levelled(kit, kit.replaying(kit.bootstrapping(Expected(kit.policy))))
 
     def _any_behavior(self) -> bool:
         return self.lam == 0 and self.n == 1

@@ -9,15 +9,28 @@ from tdkit.core.options import one_of, option
 from tdkit.engine.rules.base import Rule
 from tdkit.engine.rules.bootstrapping import StateValue, Target
 from tdkit.engine.rules.monte_carlo import FullReturns
+from tdkit.envs.spaces import Finite
 from tdkit.learners import shared_options as shared
 from tdkit.learners.control import Control
 from tdkit.learners.kit import Kit
 from tdkit.learners.learner import Learner
+from tdkit.learners.levelled import Levelled
 from tdkit.learners.prediction import Prediction
 from tdkit.methods.expected_sarsa import Expected
-from tdkit.schedules import VisitCount
+from tdkit.schedules import Linear, VisitCount
 
 __all__ = ["MonteCarlo", "MonteCarloControl"]
+
+_FORGETTING = VisitCount(0.7)
+"""The automatic α of control on a table. 1/N would never forget the returns of the first, poor policies."""
+
+_EPSILON = 0.1
+_STEPS_AN_ENTRY, _MOST_STEPS = 150, 500_000
+"""By default ε falls from 1, over this many steps for each entry of the table, but no more than the most.
+
+A return shows what an action is worth only if the episode goes on to get somewhere, and a greedy policy that
+has learned little goes round in circles.
+"""
 
 
 class FromReturns(Learner):
@@ -31,12 +44,12 @@ class FromReturns(Learner):
         check=one_of("first", "every"),
     )
 
-    def _full_returns(self, kit: Kit, target: Target) -> Rule:
+    def _full_returns(self, kit: Kit, target: Target, automatic: VisitCount) -> Rule:
         first = self.visit == "first" or (self.visit is None and kit.tabular)
         if first and not kit.tabular:
             raise ValueError("visit='first' needs one-hot or Aggregate features. Use visit='every'.")
         if kit.tabular and kit.options["alpha"] == "auto":
-            kit.options = kit.options | {"alpha": VisitCount()}
+            kit.options = kit.options | {"alpha": automatic}
         if kit.options["alpha"] == VisitCount():  # a running mean is already the mean of the batch
             kit.options = kit.options | {"update": "step"}
         return FullReturns(
@@ -70,13 +83,14 @@ class MonteCarlo(FromReturns, Prediction):
     network: Any = shared.network()
 
     def rule(self, kit: Kit) -> Rule:
-        return self._full_returns(kit, StateValue())
+        return self._full_returns(kit, StateValue(), VisitCount())
 
 
-class MonteCarloControl(FromReturns, Control):
+class MonteCarloControl(FromReturns, Levelled, Control):
     """Learns action values from whole returns, and acts on them (Sutton and Barto 2018, 5.3 and 5.4).
 
-    A truncated return bootstraps from the policy's expected value.
+    On a table, α is by default 1 / N^0.7, and ε then falls from 1 to 0.1. A truncated return bootstraps from
+    the policy's expected value.
 
     >>> agent = td.MonteCarloControl("Blackjack-v1", gamma=1.0, epsilon=0.0, exploring_starts=True, seed=0)
     >>> history = agent.learn(episodes=200_000)
@@ -84,9 +98,24 @@ class MonteCarloControl(FromReturns, Control):
     (0, 1)
     """
 
+    epsilon: Any = option(
+        default=None,
+        help="The chance of a random action: a number or a schedule. By default it falls to 0.1.",
+        changeable=True,
+    )
     exploring_starts: bool = option(
         default=False, help="Start each episode in a random state, with a random action.", check=checks.flag
     )
 
     def rule(self, kit: Kit) -> Rule:
-        return self._full_returns(kit, Expected(kit.policy))
+        return self._levelled(kit, self._full_returns(kit, Expected(kit.policy), _FORGETTING))
+
+    def _settle_options(self, given: dict[str, Any]) -> None:
+        super()._settle_options(given)
+        options, states = self._options, self.problem.observations
+        if options["epsilon"] is None and options["temperature"] is None:
+            options["epsilon"] = _EPSILON
+            plain = options["alpha"] == "auto" and options["features"] is None and not self.exploring_starts
+            if plain and isinstance(states, Finite):
+                steps = min(_STEPS_AN_ENTRY * states.size * self._columns(), _MOST_STEPS)
+                options["epsilon"] = Linear(1.0, _EPSILON, steps=steps)

@@ -9,6 +9,7 @@ from tdkit.engine.weights.base import Weights
 from tdkit.learners import shared_options as shared
 from tdkit.learners.control import Control
 from tdkit.learners.kit import Kit
+from tdkit.learners.levelled import Levelled
 from tdkit.learners.shared_options import MultiStep, WithReplay
 
 __all__ = ["QLearning"]
@@ -25,7 +26,7 @@ class Best(Target):
         return bool(values[moment.action] < highest(values, moment.mask))
 
 
-class QLearning(WithReplay, MultiStep, Control):
+class QLearning(WithReplay, MultiStep, Levelled, Control):
     """Learns the optimal action values while it explores (Watkins 1989).
 
         δ = r + γ max Q(s', ·) - Q(s, a)
@@ -42,7 +43,7 @@ class QLearning(WithReplay, MultiStep, Control):
     network: Any = shared.network()
 
     def rule(self, kit: Kit) -> Rule:
-        return kit.replaying(kit.bootstrapping(Best()))
+        return self._levelled(kit, kit.replaying(kit.bootstrapping(Best())))
 
     def _any_behavior(self) -> bool:
         return True

@@ -8,6 +8,7 @@ from tdkit.engine.weights.base import Weights
 from tdkit.learners import shared_options as shared
 from tdkit.learners.control import Control
 from tdkit.learners.kit import Kit
+from tdkit.learners.levelled import Levelled
 from tdkit.learners.shared_options import MultiStep
 
 __all__ = ["Sarsa"]
@@ -20,7 +21,7 @@ class Sampled(Target):
         return weights.value(after.x, after.action)
 
 
-class Sarsa(MultiStep, Control):
+class Sarsa(MultiStep, Levelled, Control):
     """Learns the action values of the policy it follows, exploration included (Rummery and Niranjan 1994).
 
         δ = r + γ Q(s', a') - Q(s, a),    z = γλ z + ∇Q(s, a),    w += α δ z
@@ -34,4 +35,4 @@ class Sarsa(MultiStep, Control):
     network: Any = shared.network()
 
     def rule(self, kit: Kit) -> Rule:
-        return kit.bootstrapping(Sampled())
+        return self._levelled(kit, kit.bootstrapping(Sampled()))

@@ -5,6 +5,7 @@ this folder, and works on plain JSON and arrays, so that later changes to the co
 """
 
 from tdkit.core.migrations import predictor_memory
+from tdkit.core.migrations.defaults import keep_first_defaults
 from tdkit.core.migrations.kinds import Added, Migration, Renamed, Rewritten
 from tdkit.core.migrations.ppo import rewrite_ppo
 
@@ -14,6 +15,7 @@ MIGRATIONS: dict[int, list[Migration]] = {
     1: [],
     2: [
         Rewritten("predictor", predictor_memory.rewrite),
+        Rewritten("learner", keep_first_defaults),
         Rewritten("learner", rewrite_ppo),
     ],
 }

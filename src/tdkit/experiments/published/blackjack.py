@@ -19,7 +19,9 @@ def cautious(hand: tuple[int, int, int]) -> int:
 def reproduce(paper: td.Paper) -> None:
     critic = td.MonteCarlo(**GAME, policy=cautious, seed=paper.seed)
     played = critic.learn(episodes=2_000_000)
-    agent = td.MonteCarloControl(**GAME, epsilon=0.0, exploring_starts=True, seed=paper.seed)
+    agent = td.MonteCarloControl(
+        **GAME, alpha=td.schedules.VisitCount(), epsilon=0.0, exploring_starts=True, seed=paper.seed
+    )
     agent.learn(episodes=5_000_000)
     best, exact = td.solve(**GAME), td.solve(**GAME, policy=cautious)
 

@@ -18,6 +18,7 @@ from tdkit.experiments.results.runs import Budget
 from tdkit.experiments.results.scoring import Block, Scoring
 from tdkit.experiments.results.tally import Tally
 from tdkit.experiments.sweep import scheduling, store
+from tdkit.experiments.sweep.first_defaults import defaults_of, spelt_out
 from tdkit.experiments.sweep.grid import Setting, expand, seed_list
 from tdkit.experiments.sweep.header import describe, extend, obstacle
 from tdkit.experiments.sweep.worker import Piece, Runner
@@ -76,10 +77,14 @@ def sweep(
     about = About(runner.source.problem.name, {name: cell(value) for name, value in options.items()})
 
     def run(these: list[Setting], seeds: Ints, folder: Path | None) -> Results:
-        compiled = runner.check(these)
+        defaults = defaults_of(folder)
+        as_run = [spelt_out(setting, runner.source.problem, defaults) for setting in these]
+        compiled = runner.check(as_run)
         tally = Tally(len(these), seeds, runner.scoring.points)
-        kept = _open(folder, describe(runner, these, options, seeds), these, tally) if folder else None
-        pieces = [Piece(number, each, tally.missing(number)) for number, each in enumerate(these)]
+        kept = (
+            _open(folder, describe(runner, these, options, seeds, defaults), these, tally) if folder else None
+        )
+        pieces = [Piece(number, each, tally.missing(number)) for number, each in enumerate(as_run)]
         # `best()` may be called after the cluster was closed. Its few runs are then made here.
         rescoring_alone = these is not settings and getattr(cluster, "status", None) == "closed"
         make_runs = partial(
@@ -89,7 +94,7 @@ def sweep(
         runner.forget()
 
         def again(numbers: list[int], seeds: Ints) -> Results:
-            return run([these[number] for number in numbers], seeds, None)
+            return run([as_run[number] for number in numbers], seeds, None)
 
         return Results(about, runner.scoring, [setting.row for setting in these], seeds, tally.close(), again)
 

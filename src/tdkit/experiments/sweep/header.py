@@ -10,6 +10,7 @@ from tdkit.core.fingerprints import UnseenError, fingerprint, of_everything
 from tdkit.envs.instances.settings import unstarted
 from tdkit.experiments.results.labels import cell
 from tdkit.experiments.sweep.fingerprints import of_contents, of_problem
+from tdkit.experiments.sweep.first_defaults import declared_defaults
 from tdkit.experiments.sweep.grid import Setting
 from tdkit.experiments.sweep.worker import Runner
 
@@ -17,7 +18,9 @@ _DEFAULT = "its default"
 _UNSEEN = "unseen"  # in place of a digest
 
 
-def describe(runner: Runner, settings: list[Setting], fixed: dict[str, Any], seeds: Ints) -> dict[str, Any]:
+def describe(
+    runner: Runner, settings: list[Setting], fixed: dict[str, Any], seeds: Ints, defaults: int
+) -> dict[str, Any]:
     """The header of a sweep.
 
     "same" has what must stay as it is, each as a fingerprint and words for a person. "options" has the values
@@ -32,7 +35,8 @@ def describe(runner: Runner, settings: list[Setting], fixed: dict[str, Any], see
         changed = {}
         for name, value in given.items():
             if (cls, name, id(value)) not in digests:
-                digests[cls, name, id(value)] = _digest(cls.declared[name], value, same)
+                default = declared_defaults(cls, defaults)[name]
+                digests[cls, name, id(value)] = _digest(cls.declared[name], default, value, same)
             digest = digests[cls, name, id(value)]
             if digest != _DEFAULT:
                 changed[name] = digest
@@ -56,6 +60,7 @@ def describe(runner: Runner, settings: list[Setting], fixed: dict[str, Any], see
         "keys": keys,
         "rows": [setting.row for setting in settings],
         "seeds": _spans(seeds),
+        "defaults": defaults,
     }
 
 
@@ -84,11 +89,11 @@ def _shared_by_all_runs(runner: Runner) -> dict[str, list[str]]:
     return same
 
 
-def _digest(option: Any, value: Any, same: dict[str, list[str]]) -> str:
+def _digest(option: Any, default: Any, value: Any, same: dict[str, list[str]]) -> str:
     """The fingerprint of an option's value. Its contents are added to `same`."""
     checked = option.checked(value)
     digest = fingerprint(checked)
-    if digest == fingerprint(option.default):
+    if digest == fingerprint(default):
         return _DEFAULT
     if isinstance(checked, str | int | float | None):
         return digest
