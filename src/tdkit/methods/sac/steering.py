@@ -26,7 +26,7 @@ from tdkit.neural.minibatch.replay import Lens
 
 NARROWEST, WIDEST = -20.0, 2.0
 """Bounds on the logarithm of the policy's spread, as in the paper's code."""
-_PERSISTENCE, _FADING = 0.9, 20_000
+_PERSISTENCE, _FADING = 0.9, 8000
 """The exploring noise has this correlation from step to step at first, and none after so many steps.
 
 Independent pushes mostly cancel, and find no distant goal. Lasting ones would spoil fine control later on.
