@@ -117,7 +117,7 @@ class Problem:
             return actions
         raise ValueError(
             f"{self.name} has a continuous action space, {self.action_space}, and this method needs "
-            "discrete actions. Use td.PPO, or wrap the environment in gymnasium.wrappers.DiscretizeAction."
+            "discrete actions. Use td.SAC or td.PPO, or wrap it in gymnasium.wrappers.DiscretizeAction."
         )
 
     @property
