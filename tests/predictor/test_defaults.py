@@ -166,3 +166,27 @@ def test_three_wins_of_three_are_no_certainty():
         predictor(outcome="won", features=FEATURES).partial_fit(table).predict(table)
     finished = table.dropna(subset="won")
     assert 0.5 < predictor(outcome="won", features=FEATURES).fit(finished).predict(table).mean() < 0.99
+
+
+def test_logarithms_let_a_line_form_a_ratio():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.lognormal(size=(190, 2)), columns=["needed", "left"]).assign(id=range(190), t=0)
+    table["y"] = np.log(table.needed / table.left)
+    assert predictor(outcome="y").fit(table).score(table) > -0.02  # a plain line leaves about 0.5
+
+
+def test_trees_take_heavy_tailed_amounts_by_the_poisson_loss():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.normal(size=(1500, 3)), columns=list("abc")).assign(id=range(1500), t=0)
+    truth = np.exp(table.a + table.b + table.c)
+    model = predictor(outcome="y", model="trees").fit(table.assign(y=truth * rng.exponential(size=1500)))
+    assert np.median(np.abs(np.log(np.maximum(model.predict(table), 1e-9) / truth))) < 0.4
+
+
+def test_trees_bootstrap_where_the_final_outcome_is_noisy():
+    """Every sequence passes through a few shared states, which say all that there is to say."""
+    rng = np.random.default_rng(0)
+    start = pd.DataFrame({"id": range(400), "t": 0, "x": rng.uniform(0, 8, 400)})
+    good = np.floor(start.x) % 2
+    table = pd.concat([start, start.assign(t=1, x=-1 - good)]).assign(y=good + rng.normal(0, 2, 400))
+    assert predictor(outcome="y", model="trees").fit(table).lam_ < 1

@@ -292,7 +292,7 @@ class TDPredictor(BaseEstimator):  # type: ignore[misc]
     def score(self, table: Any, y: None = None) -> float:
         """The negative mean squared error, over the rows whose return was seen.
 
-        With a horizon, those rows are weighted to stand for the ones that were lost from view.
+        With a horizon it scores as `compare` does: as far ahead as can be checked, with weights.
         """
         fit = self._fitted()
         with self._open(table, fit.task) as opened:

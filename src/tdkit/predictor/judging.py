@@ -6,7 +6,7 @@ import numpy as np
 
 from tdkit.core.arrays import Floats
 from tdkit.predictor import queries
-from tdkit.predictor.curves.backtest import Evidence
+from tdkit.predictor.curves.backtest import Evidence, longest_checkable
 from tdkit.predictor.data import censoring, periods
 from tdkit.predictor.data.sequences import Sequences
 from tdkit.predictor.data.steps import steps_of
@@ -46,7 +46,7 @@ def squared_error(fit: Fit, sequences: Sequences) -> float:
     if fit.task.period:
         sequences = periods.as_periods(sequences, 0)
     timeline = timeline_of(sequences, fit.encoder, 0, fit.model.axis)
-    evidence, longest = Evidence(timeline), timeline.effective_horizon
+    evidence, longest = Evidence(timeline), longest_checkable(timeline)
     scored = evidence.checkable(longest)
     horizons = evidence.horizons(scored, longest)
     weights = evidence.weights(scored, horizons)
