@@ -12,7 +12,7 @@ import pytest
 import tdkit as td
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 PACKAGE = Path(td.__file__).parent
 MODULES = sorted(
     ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts)
@@ -21,16 +21,20 @@ MODULES = sorted(
 )
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_a_page_runs_and_its_links_lead_somewhere(page, tmp_path, monkeypatch):
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.relative_to(ROOT).as_posix())
+def test_a_page_runs_and_its_links_lead_somewhere(page, tmp_path, monkeypatch, capsys):
     text = page.read_text(encoding="utf-8")
     prose = re.sub(r"```.*?```|`.*?`", "", text, flags=re.DOTALL)
     for link in re.findall(r"\]\((?!https?:)([^)#]+)", prose):
         assert (page.parent / link).exists()
     monkeypatch.chdir(tmp_path)
     names = {"__name__": "__main__"}
-    for block in re.findall(r"^```python\n(.*?)^```", text, re.DOTALL | re.MULTILINE):
-        exec(compile(block, page.name, "exec"), names)
+    for kind, block in re.findall(r"^```(python|output)\n(.*?)^```", text, re.DOTALL | re.MULTILINE):
+        if kind == "python":
+            capsys.readouterr()
+            exec(compile(block, page.name, "exec"), names)
+        else:
+            assert capsys.readouterr().out == block
 
 
 @pytest.mark.parametrize("name", MODULES)

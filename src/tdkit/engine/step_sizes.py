@@ -15,6 +15,8 @@ AUTO = 0.1
 
 
 class StepSize(Part):
+    """How far an update moves the weights: α, as the option `alpha` asks."""
+
     def split(self, weights: Weights, x: Any, column: int, decay: float, mark: float) -> tuple[float, float]:
         """α for the coming `credit`, as two factors: one for the mark on the trace, and one for the update.
 

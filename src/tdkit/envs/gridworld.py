@@ -16,7 +16,10 @@ _DIAGONALS = ((-1, 1), (1, 1), (1, -1), (-1, -1))
 
 
 class Gridworld(MDP):
-    """State `row * columns + column` is a cell. The actions are up, right, down and left.
+    """A grid, drawn as text. The state is `row * columns + column`; the actions are up, right, down and left.
+
+    The layout may also be a list of lines. For a file, pass `Path(name).read_text(encoding="utf-8-sig")`.
+    With `render_mode="ansi"`, `render()` returns the grid.
 
     Args:
         layout: Lines of `.` (floor; `F` too), `#` (wall), `S` (start), `G` (goal), `H` (hole, which also ends

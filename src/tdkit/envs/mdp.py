@@ -15,6 +15,9 @@ from tdkit.envs.model import TOLERANCE, Model
 class MDP(gymnasium.Env[Any, Any]):
     """A finite Markov decision process, as a Gymnasium environment that compiles and can be solved.
 
+    Each row of probabilities must sum to 1, within 1e-6. A sparse matrix has the row `state * A + action`.
+    The arrays are copied.
+
     Args:
         transitions: Probabilities, as an `[S, A, S]` array or a SciPy sparse `[S * A, S]` matrix.
         rewards: `[S, A]`, or one for each transition: `[S, A, S]`, or sparse `[S * A, S]`.

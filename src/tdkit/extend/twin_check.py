@@ -18,6 +18,13 @@ def check_twin(env: Any, *, steps: int = 100_000, seed: int = 0) -> None:
     Both take the same random actions for about `steps` steps. Their first observations, transitions, rewards
     and episode lengths are compared, and the twin is compiled. What such actions seldom reach is not tested.
 
+    - The twin is given the numbers that `self.np_random` draws. If it draws in the same order, the two agree
+      step for step, and even a small slip shows. Otherwise only larger ones stand out from the noise.
+    - A faithful twin fails less than once in 30,000 checks.
+    - A quick form, of 10,000 steps or 3 seconds, runs when a twin is first used. If the environment truncates
+      and the twin returns three values, a limit that the quick form saw is applied for it. Without one, the
+      environment is stepped in Python, with a warning.
+
     Args:
         env: An id, an environment or a function that makes one. Its class has a method `twin()`.
 

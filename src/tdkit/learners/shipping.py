@@ -36,6 +36,20 @@ class Shippable(Saveable):
 
         The input "observation" is a batch of what `act` takes, and the output is "action". Features,
         normalisation and the scaling of actions are inside. `mask_actions=True` adds an input "mask".
+
+        - A `Tuple` or a `Dict` is one row of numbers, in the order of the space's entries (Gymnasium sorts a
+          plain dict's keys), and in a type that holds them all. So Blackjack's are `[batch, 3]` of int64.
+        - With `Active` features, each row lists the features that are on, padded with -1.
+        - If PPO chooses an action's dimensions apart, their masks are laid end to end. Masks that are part of
+          a known model, and are always obeyed, are inside the file.
+        - The file refuses what `act` refuses: a state outside its space, a number that is not finite, or a
+          mask that allows nothing. ONNX Runtime reports an index out of bounds, at a node whose name says
+          which.
+        - With tables and binary features it chooses exactly as `act` does. Other sums are rounded in another
+          order, so actions whose values differ only by rounding may swap. A torch module is exported in
+          float32.
+        - It uses operator set 18. Tables and features are in float64 and int64, which some runtimes for
+          phones and accelerators lack.
         """
         if not is_built_in(type(self).act):
             raise ValueError(f"{type(self).__name__}.act cannot be exported, as it is Python code")

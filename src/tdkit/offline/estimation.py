@@ -35,6 +35,15 @@ def estimate(
     The logged actions must have depended only on what the log shows. And the policy must not have been chosen
     on these episodes, which would flatter it: `FittedQ.estimate_` holds some out for that reason.
 
+    It solves q(s, a) = the fit of r + γ Σ π(a' | s') q(s', a') exactly. The answer is a sum of the log's
+    rewards, each with a weight ω: how often the policy would take that step, over how often the log did. Each
+    of m episodes then has the doubly robust error (v(s₀) - value) / m + Σ ω δ. The interval is Student's, on
+    these errors, with allowances for actions seen only a few times and for one outcome not yet seen.
+
+    Where the policy leaves the log, `value` supposes that it does as well as the log did, `low` that it gets
+    the log's worst reward from then on, and `high` the best. The log cannot judge a policy that is at least
+    half unsupported, nor any policy if it has only one episode or no reward.
+
     Args:
         policy: "uniform", `[S]` actions, `[S, A]` probabilities, a function, an agent or a solution.
         log: A dict or a frame with the names of `replay`'s arguments, a path to one, or a Minari data set.

@@ -31,11 +31,12 @@ class Estimate:
     """What a log says that a policy is worth: its expected discounted return from the start of an episode."""
 
     value: float
+    """As in `td.solve`, there is no time limit."""
     low: float
     """With `high`, a 95% interval. It is infinite if the log cannot judge the policy."""
     high: float
     logged: float
-    """The value of the behaviour that made the log."""
+    """The log's own mean discounted return, with an estimate for what was cut off."""
     unsupported: float
     """The share of the policy's steps that the log cannot judge, from 0 to 1."""
     episodes: int

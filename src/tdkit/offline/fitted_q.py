@@ -41,6 +41,23 @@ class FittedQ(Method):
     It is cautious. An action's value is lowered where it rests on few rows, and an action that the log hardly
     shows is never chosen. The logged actions must have depended only on what the log shows.
 
+    With n the number of rows that show an action in a state, or 1 / xᵀ(XᵀX)⁻¹x for features x:
+
+    - An action is never chosen if n is under 5 and also under a tenth of the commonest action's. In a state
+      that a table has never seen, the agent takes the log's commonest action.
+    - On a table, an action costs `caution` × 1.5 σ (1 / √n - 1 / √N). σ is the standard deviation of the
+      state's TD errors, and N is its commonest action's count, or 20 if that is more.
+    - Least squares averages each value with one imaginary row that has the lowest target, which steers the
+      policy towards what the log knows.
+
+    The first argument is `td.Spaces`, or an environment, which is never stepped. A log's masks are always
+    obeyed in its targets. A table is solved exactly. Otherwise there are by default up to 7 / (1 - γ)
+    iterations, and at most 10,000, or 100 for trees.
+
+    With `gamma=1`, some episode must terminate, and five times an episode's mean length stands in for 1 / (1
+    - γ). If a table's counts show a loop that pays for ever, the policy is chosen under the discount that
+    matches that length.
+
     >>> log = td.record("uniform", "CliffWalking-v1", episodes=20, max_episode_steps=5000, seed=0)
     >>> agent = FittedQ("CliffWalking-v1", gamma=1.0, seed=0).fit(log)
     >>> td.evaluate(agent, episodes=1).mean, round(agent.estimate_.value)

@@ -33,7 +33,9 @@ def average_reward(
 ) -> AverageReward:
     """The best reward per step or, given `policy`, that policy's, by relative value iteration (White 1963).
 
-    q(s, a) = r(s, a) - rate + Σ P(s' | s, a) v(s')
+        q(s, a) = r(s, a) - rate + Σ P(s' | s, a) v(s')
+
+    It is for a task that never ends. The arguments are as for `td.solve`.
     """
     tolerance = checks.number("tolerance", tolerance, 0, above=True)
     problem = Problem(env, mask_actions=mask_actions)

@@ -23,6 +23,7 @@ class FixedPoint:
     v: Floats = field(repr=False)
     """The values that those weights give."""
     true_v: Floats = field(repr=False)
+    """The policy's true values."""
     distribution: Floats = field(repr=False)
     """The behaviour's share of time in each state."""
     features: Floats = field(repr=False)

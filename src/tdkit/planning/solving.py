@@ -24,9 +24,14 @@ _PATIENCE, _MOST_SWEEPS = 3000, 100_000
 
 @dataclass(frozen=True, eq=False)
 class Solution:
-    """Exact values, with a row for each observation."""
+    """Exact values, with a row for each observation.
+
+    A tuple observation is numbered row-major, so Blackjack's values are `v.reshape(32, 11, 2)`. Its soft 21
+    may or may not be a natural: that row averages the two by their visits, and `start_value` is exact.
+    """
 
     v: Floats = field(repr=False)
+    """Each state's value."""
     q: Floats = field(repr=False)
     """[states, actions]; -inf for an action that a mask forbids."""
     policy: Array = field(repr=False)
@@ -36,6 +41,7 @@ class Solution:
     reachable: Bools = field(repr=False)
     """The states in which some policy can find itself acting."""
     iterations: int
+    """Rounds of the method, or steps of the horizon that changed anything."""
 
 
 def solve(
@@ -52,13 +58,19 @@ def solve(
 
         q(s, a) = Σ P(s', r | s, a) (r + γ v(s')),   v(s) = max q(s, a)  or  Σ π(a | s) q(s, a)
 
+    Without a discount, a greedy policy can circle among tied actions and never collect its value. So at γ = 1
+    every method is policy iteration, from a policy that is sure to end, changed only for a strict gain. Going
+    on for ever without reward is worth 0, and risking endless loss is worth -inf. It is a ValueError if every
+    policy risks that from the start, or if reward can be gained for ever.
+
     Args:
         env: An id, an environment or a `td.MDP` whose model is known. Its time limit is ignored.
-        gamma: The discount. At 1 the policy really achieves its value; endless loss is -inf.
+        gamma: The discount, from 0 to 1.
         policy: "uniform", `[S]` actions, `[S, A]` probabilities, a function, an agent or a solution.
-        method: "value_iteration", "policy_iteration", "modified_policy_iteration" or "auto".
+        method: "value_iteration", "policy_iteration", "modified_policy_iteration" or "auto", which is the
+            second up to 128 states, and the third beyond. If sweeps are too slow, exact evaluations finish.
         horizon: Count only this many steps. The results are then those of the first step.
-        tolerance: The largest error in any value.
+        tolerance: The largest error in any value. It is absolute: lower it where values are smaller than it.
         mask_actions: Take only the actions that the environment's masks allow.
 
     >>> solve("CliffWalking-v1", gamma=1.0).start_value

@@ -88,6 +88,7 @@ class Kernel(Inline[P, R]):
 
 
 def inline(function: Callable[P, R]) -> Inline[P, R]:
+    """A decorator that lets compiled code call a function. Python can still call it too."""
     return Inline(function)
 
 

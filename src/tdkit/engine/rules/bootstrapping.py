@@ -23,9 +23,11 @@ class Target(Part):
         return gamma * self.ahead(weights, after) - weights.value(now.x, now.action)
 
     def column(self, moment: Moment) -> int:
+        """Which of a state's values is learned: by default, its action's."""
         return moment.action
 
     def cuts_at(self, weights: Weights, moment: Moment) -> bool:
+        """Does credit stop at this action? Asked only if `cuts` is set."""
         return False
 
 

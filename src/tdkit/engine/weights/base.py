@@ -14,6 +14,7 @@ class Weights(Part):
     """
 
     def value(self, x: Any, column: int) -> float:
+        """One column's prediction."""
         raise NotImplementedError
 
     def values(self, x: Any) -> Floats:
