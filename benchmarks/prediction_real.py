@@ -78,13 +78,15 @@ def rossi(folder, term=52):
     return {name: np.mean((p - truth) ** 2) for name, p in predictions.items()}
 
 
-def billing(folder, cut=240):
-    """The days from each open case's last row until its end, among those that do end: RMSE."""
+def billing(folder, cut=240, horizon=365):
+    """The days until each open case ends: RMSE, up to a year, and without limit among those that do end."""
     table = pd.read_csv(folder / "billing.csv.gz")
     past, ends = table[table.t <= cut], table[table.event].set_index("id").t
-    model = td.TDPredictor(sequence="id", time="t", time_to="event", until=cut, horizon=np.inf)
-    truth = (ends[ends > cut] - cut).filter(past.id.unique())
-    ours = model.fit(past).latest(past).prediction[truth.index]
+    model = td.TDPredictor(sequence="id", time="t", time_to="event", until=cut)
+    within, unlimited = (
+        model.set_params(horizon=h).fit(past).latest(past).prediction for h in (horizon, np.inf)
+    )
+    truth = (ends - cut).reindex(within.index)
 
     closed = past.groupby("id").event.transform("max")
     lasted = past.groupby("id").t.transform("max").where(closed, cut) - past.t
@@ -93,11 +95,15 @@ def billing(folder, cut=240):
     rows = x.assign(lasted=lasted + 0.5, closed=closed)[~past.event]
     peer = WeibullAFTFitter(penalizer=0.01).fit(rows, "lasted", "closed")
     last = past.drop_duplicates("id", keep="last").reset_index().set_index("id").loc[truth.index]
-    weibull = peer.predict_median(x.loc[last["index"]], conditional_after=cut - last.t.to_numpy())
+    waiting = {"df": x.loc[last["index"]], "conditional_after": cut - last.t.to_numpy()}
+    lasting = peer.predict_survival_function(times=np.arange(horizon), **waiting)
+    limited = truth.fillna(horizon).clip(upper=horizon)
     return {
-        "tdkit": rmse(ours, truth),
-        "Weibull regression": rmse(weibull.to_numpy(), truth),
-        "constant": truth.std(),
+        "tdkit": rmse(within, limited),
+        "Weibull regression": rmse(lasting.sum().to_numpy(), limited),
+        "constant": limited.std(),
+        "without limit: tdkit": rmse(unlimited, truth),
+        "Weibull's median": rmse(peer.predict_median(**waiting).to_numpy(), truth),
     }
 
 

@@ -7,18 +7,23 @@ or a regressor that was asked for by name stays what it is, but the curves value
 
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from tdkit.predictor.curves.backtest import longest_checkable
 from tdkit.predictor.curves.learning import Learned, learn_curves
 from tdkit.predictor.curves.outlook import Outlook, outlook_of, rough_share
 from tdkit.predictor.data import censoring
+from tdkit.predictor.data.steps import steps_of
 from tdkit.predictor.fitting.fit import Fit, fit_chosen, fit_linear, with_recent_rows
 from tdkit.predictor.fitting.search import CENSORED, Search
-from tdkit.predictor.fitting.study import Study
+from tdkit.predictor.fitting.study import SAMPLE, Study
 from tdkit.predictor.queries import Query, values_of
 from tdkit.predictor.targets import Outcome
 
 MUCH = 1 / 3
 """With more than this extrapolated, `fit` warns or, with no horizon and no discount, refuses."""
+LATEST_ROWS = 20_000
+"""Of a single long stream, that its mean error is measured on."""
 
 
 @dataclass(frozen=True)
@@ -75,6 +80,10 @@ def _finished(study: Study, fit: Fit, outlook: Outlook) -> Fit:
 def _plain_outlook(study: Study, fit: Fit, of_curves: Outlook | None = None) -> Outlook:
     """For a model without curves. Its margin is that of its mean error, or as wide as the curves'."""
     sample, steps, task = study.sample, study.steps, study.task
+    if len(sample) > 2 * SAMPLE and len(sample.starts) == 1:  # one long stream, whose end is what matters
+        sample = sample.take(np.arange(len(sample) - LATEST_ROWS, len(sample)))
+        sample.first[0] = True
+        steps = steps_of(sample)
     values = values_of(fit, Query.in_order(sample))
     averaged = values[:, steps.open if steps.open.any() else steps.known]
     population = study.census.unfinished or study.census.rows
