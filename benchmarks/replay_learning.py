@@ -16,7 +16,7 @@ from gymnasium.wrappers import TransformObservation, TransformReward
 
 import tdkit as td
 
-SEEDS = range(200, 210)  # the defaults were chosen on other seeds
+SEEDS = range(210, 220)  # the defaults were chosen on other seeds
 JOBS = [  # with the steps, the target, and how many seeds must reach it
     (td.DQN, "CartPole-v1", 40_000, 475, 9),
     (td.DQN, "Acrobot-v1", 40_000, -100, 9),
