@@ -20,7 +20,8 @@ def methods(name, features):
 
     size = len(td.TD("MountainCar-v0", features=features).weights)
     for cls in (td.GradientTD, td.EmphaticTD, td.DifferentialSarsa, td.ActorCritic):
-        ours, theirs = race(run(cls, lam=0.9), run(td.TD, lam=0.9), repeats=3)
+        options = {"beta": 0.001} if cls is td.DifferentialSarsa else {}  # or it would refuse the car
+        ours, theirs = race(run(cls, lam=0.9, **options), run(td.TD, lam=0.9), repeats=3)
         row(f"{cls.__name__}, {name}, a step", ours / STEPS, "TD(λ)", theirs / STEPS, 0.33)
     # TD(λ) touches the weights of the features that are on. These touch so many for each of those.
     for cls, options, touched in ((td.LSTD, {"lam": 0.9}, size), (td.DistributionalTD, {}, 70)):

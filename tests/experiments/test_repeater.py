@@ -41,9 +41,8 @@ def assert_as_alone(cls, env, budget, truth=None, **options):
 @pytest.mark.parametrize("budget", [Budget(8, None), Budget(None, 80)])
 def test_every_learner_runs_as_it_would_alone(cls, budget, interpreted):
     env = td.Gridworld("S..\n..G", slip=0.2)
-    runs = assert_as_alone(
-        cls, env, budget, max_episode_steps=40, **{"lam": 0.5} if "lam" in cls.declared else {}
-    )
+    options = {name: value for name, value in {"lam": 0.5, "beta": 0.01}.items() if name in cls.declared}
+    runs = assert_as_alone(cls, env, budget, max_episode_steps=40, **options)
     assert runs[0] != runs[1]
 
 

@@ -69,7 +69,7 @@ def test_reading_from_many_threads_gives_what_one_gets():
 @pytest.mark.usefixtures("interpreted")
 @pytest.mark.parametrize("cls", methods.learners().values())
 def test_every_method_waits_for_its_lock(cls):
-    agent = cls("Pendulum-v1" if cls.__name__ == "SAC" else "FrozenLake-v1")
+    agent = cls("Pendulum-v1" if cls.__name__ == "SAC" else "tdkit/JumpGridworld-v0")
     observation, finished = agent.problem.observations.space.sample(), []
     calls = [lambda: agent.act(observation), lambda: agent.learn(steps=0), lambda: copy.deepcopy(agent)]
     threads = [threading.Thread(target=lambda call=call: finished.append(call())) for call in calls]
