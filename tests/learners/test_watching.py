@@ -14,7 +14,7 @@ import tdkit as td
 from tdkit.core import progress
 from tdkit.experience import td_errors
 from tdkit.learners.watching import settling
-from tdkit.learners.watching.greedy import Score
+from tdkit.learners.watching.greedy import GreedyReturn, Score
 
 
 class Lottery(gymnasium.Env):
@@ -135,10 +135,70 @@ def test_with_no_budget_the_best_policy_is_kept_whether_or_not_it_is_watched():
     assert plain.learn(steps=1, every=1).checks.greedy_return[0] == pytest.approx(best.greedy_return, abs=2)
 
 
+class Arms(gymnasium.Env):
+    """One step: the last of four actions is the best, by a fifth of the noise. It counts all its steps."""
+
+    observation_space, action_space, ends, steps = Discrete(1), Discrete(4), True, 0
+
+    def reset(self, seed=None, options=None):
+        super().reset(seed=seed)
+        return 0, {}
+
+    def step(self, action):
+        Arms.steps += 1
+        return 0, 0.2 * action + self.np_random.normal(size=4)[action], self.ends, False, {}
+
+
+def hurried(agent, usual_steps):
+    agent.usual_steps = lambda: usual_steps
+    return agent
+
+
+def test_a_policy_that_was_lucky_in_its_measurement_is_not_kept():
+    agent = td.Sarsa(Arms(), seed=0, initial_value=[[0, 0, 1, 0]])
+    greedy = GreedyReturn(agent)
+    greedy.measure = lambda: Score(5.0 if agent.total_steps == 0 else 0.6, 0.2)
+    judge = settling.Settling(agent, greedy)
+    agent.learn(steps=1)
+    agent.weights = [[0, 0, 0, 1]]
+    judge.check(1)
+    said = judge.keep_best(steps=20_000)
+    assert agent.act(0) == 3
+    assert float(said.split()[-1].rstrip(".")) == pytest.approx(0.6, abs=0.07)
+
+
+def test_a_second_run_with_no_budget_counts_what_the_first_gained():
+    agent = hurried(td.Sarsa(Lottery(), seed=0), 200)
+    for _ in range(2):
+        history = agent.learn()
+        assert "settled" in history.stopped
+        assert history.steps < 250
+
+
+def test_few_episodes_are_measured_if_they_never_end():
+    env, Arms.steps = Arms(), 0
+    env.ends = False
+    checks = td.Sarsa(env, seed=0, initial_value=[[0, 0, 0, 9]]).learn(steps=1, every=1).checks
+    assert Arms.steps <= 20_010
+    assert checks.greedy_return[0] == pytest.approx(0.6 * 10_000, rel=0.05)
+
+
+def test_the_best_policy_outlives_a_change_of_alpha_and_divergence():
+    def ruin(agent, history):
+        if history.steps == 600:
+            agent.alpha = 1e6
+
+    agent = hurried(td.Sarsa(Lottery(), seed=0), 2000)
+    with pytest.raises(td.DivergenceError, match="best policy"):
+        agent.learn(every=600, callback=ruin)
+    assert (agent.act(0), agent.alpha) == (1, "auto")
+    agent.learn(steps=500)
+
+
 class Scripted:
     """Stands in for a learner and its greedy return, which is a given function of the steps."""
 
-    best_possible, total_steps = None, 0
+    best_possible, total_steps, _options = None, 0, ()
 
     def __init__(self, curve, threshold=None):
         self.curve, self.reward_threshold = curve, threshold
@@ -149,6 +209,8 @@ class Scripted:
 
     def measure(self):
         return Score(self.curve(self.total_steps))
+
+    before_learning = measure
 
     def _state(self):
         return {}

@@ -1,14 +1,16 @@
 """Measures the greedy policy in the middle of a run, without changing the run."""
 
+import copy
 import math
 import random
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
 
+from tdkit.experience.history import History
 from tdkit.learners.evaluate import CAP, evaluate, evaluates_apart
 from tdkit.learners.method import Method
 from tdkit.planning.average import average_reward
@@ -17,6 +19,10 @@ from tdkit.planning.solving import solve
 
 EPISODES = {True: 100, False: 20}
 """How many are played for a measurement, on a compiled environment and on one that is stepped in Python."""
+_LONG = 1000
+"""Of episodes that are longer than this, fewer are played: only as many as take the same steps in all."""
+_THOROUGH = 5
+"""A second opinion plays at least this many times the usual episodes."""
 
 
 class Score(NamedTuple):
@@ -48,9 +54,31 @@ class GreedyReturn:
     def measure(self) -> Score:
         steps = self._agent.total_steps
         if self._latest is None or self._latest[0] != steps:
-            exact = self._exact_greedy() if self._agent.controls else None
-            self._latest = steps, self._played() if exact is None else Score(exact)
+            self._latest = steps, self._score(self._episodes)
         return self._latest[1]
+
+    def second_opinion(self, steps: int) -> Score:
+        """A closer measurement, on other episodes. If they are short, they take about `steps` in all."""
+        return self._score(_THOROUGH * self._episodes, steps)
+
+    def before_learning(self) -> Score:
+        """What a new learner with the same options gets."""
+        agent = self._agent
+        if not agent.total_steps:
+            return self.measure()
+        return GreedyReturn(type(agent)(self._problem, **copy.deepcopy(agent._options)), self._seed).measure()
+
+    @property
+    def _episodes(self) -> int:
+        return EPISODES[self._problem.twin() is not None]
+
+    def _score(self, episodes: int, steps: int = 0) -> Score:
+        exact = self._exact_greedy() if self._agent.controls else None
+        if exact is not None:
+            return Score(exact)
+        with _global_generators_kept():
+            played = self._play(episodes, steps)
+        return Score(played.mean, played.standard_error)
 
     def _exact_greedy(self) -> float | None:
         """Following the policy is quicker than solving. With no time limit, it stops as `evaluate` does."""
@@ -73,12 +101,17 @@ class GreedyReturn:
                     value = average_reward(problem, policy=policy).rate
         return value if math.isfinite(value) else None
 
-    def _played(self) -> Score:
-        episodes = EPISODES[self._problem.twin() is not None]
+    def _play(self, episodes: int, steps: int) -> History:
+        """So many episodes: but more if they take under `steps`, and fewer if they are long."""
         seed = int(np.random.default_rng([self._seed, episodes]).integers(2**48))
-        with _global_generators_kept():
-            played = evaluate(self._agent, episodes, seed=seed, progress=False)
-        return Score(played.mean, played.standard_error)
+        play = partial(evaluate, self._agent, progress=False)
+        if not steps and (self._problem.limit or CAP) <= _LONG:
+            return play(episodes, seed=seed)
+        first = play(max(episodes * _LONG // CAP, 2), seed=seed)
+        length = first.lengths.mean()
+        wanted = min(max(episodes, steps / length), episodes * _LONG / length)
+        more = int(wanted) - len(first.returns)
+        return first + play(more, seed=seed + 1) if more > 0 else first
 
 
 @contextmanager

@@ -6,6 +6,7 @@ from contextlib import ExitStack, closing
 
 import numpy as np
 
+from tdkit.core.errors import DivergenceError
 from tdkit.core.files import PathLike
 from tdkit.core.progress import Progress
 from tdkit.engine.agent import NO_LIMIT
@@ -44,7 +45,13 @@ def watched_run(
             watch_at = history.steps - history.steps % every + every if every else NO_LIMIT
             pause = min(watch_at, settling.due if settling else NO_LIMIT, steps or NO_LIMIT)
             episodes_left = None if episodes is None else episodes - len(history.returns)
-            piece = advance(episodes_left, pause - history.steps, bar)
+            try:
+                piece = advance(episodes_left, pause - history.steps, bar)
+            except DivergenceError as error:
+                if settling:
+                    settling.rewind()
+                    error.add_note(f"The best policy, from step {agent.total_steps:,}, is kept.")
+                raise
             history += piece
             if logbook:
                 logbook.add_episodes(piece)
@@ -60,7 +67,7 @@ def watched_run(
                 verdict = settling.check(history.steps)
                 stopped = stopped or verdict
     if settling:
-        stopped = f"{stopped} {settling.restore_best()}"
+        stopped = f"{stopped} {settling.keep_best(history.steps)}"
     return dataclasses.replace(history, stopped=stopped)
 
 

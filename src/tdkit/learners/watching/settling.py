@@ -8,14 +8,18 @@ the last gain by more than its standard error, and by a hundredth of all that ha
   for at least the method's `usual_steps`, and it is not below a `reward_threshold` that the environment is
   registered with. A flat start has no gain, so it never counts as settled;
 - or at the cap, of 50 times `usual_steps`.
+
+What an earlier call learned counts as a gain at the start. The best of many measurements is partly luck, so
+the learner goes back to it only if it also beats the last policy on other episodes.
 """
 
 import copy
-from typing import Any
+import math
+from typing import Any, NamedTuple, Self
 
 from tdkit.core import migrations
 from tdkit.learners.method import Method
-from tdkit.learners.watching.greedy import GreedyReturn
+from tdkit.learners.watching.greedy import GreedyReturn, Score
 
 CAP = 50
 PATIENCE = 3
@@ -23,6 +27,25 @@ _GROWTH = 0.1
 _FIRST_CHECK = 0.02  # of `usual_steps`; no two checks are closer
 _LEAST_GAIN = 0.01
 _OPTIMAL = 1e-9  # the share of the best possible return that rounding can lose
+_DECIDING = 0.1  # the share of the run's steps that each finalist may play for
+
+
+class Checkpoint(NamedTuple):
+    """A learner as it was."""
+
+    steps: int
+    options: dict[str, Any]
+    state: dict[str, Any]
+
+    @classmethod
+    def of(cls, agent: Method) -> Self:
+        return cls(agent.total_steps, dict(agent._options), copy.deepcopy(agent._state()))
+
+    def restore(self, agent: Method) -> None:
+        for name, value in self.options.items():
+            if agent._options[name] is not value:  # a callback changed it, and perhaps the parts with it
+                agent._change(name, value)
+        agent._resume(self.state, migrations.VERSION)
 
 
 class Settling:
@@ -32,42 +55,54 @@ class Settling:
         self._agent, self._greedy, self._usual = agent, greedy, agent.usual_steps()
         spec = getattr(agent.problem.env, "spec", None)
         self._threshold: float | None = getattr(spec, "reward_threshold", None)
-        self._start = self._last_gain = greedy.measure().mean
+        self._start = self._last_gain = greedy.before_learning().mean
         self._gained_at: int | None = None
-        self._keep(self._start)
+        self._best = -math.inf
+        self._note(greedy.measure(), steps=0)
         self.due = int(_FIRST_CHECK * self._usual)
 
     def check(self, steps: int) -> str | None:
         """Measure the greedy policy, and return the reason to stop, if there is one."""
-        mean, standard_error = self._greedy.measure()
-        if mean >= self._best:
-            self._keep(mean)
-        if mean - self._last_gain > max(standard_error, _LEAST_GAIN * (mean - self._start)):
-            self._last_gain, self._gained_at = mean, steps
+        self._note(self._greedy.measure(), steps)
         self.due = min(steps + int(max(_GROWTH * steps, _FIRST_CHECK * self._usual)), CAP * self._usual)
         return self._reason(steps)
 
-    def restore_best(self) -> str:
-        """Put the learner back as it was at its best, and say what was kept."""
-        if self._best_at != self._agent.total_steps:
-            self._agent._resume(self._state, migrations.VERSION)
-        return f"The policy from step {self._best_at:,} is kept, with a greedy return of {self._best:.4g}."
+    def keep_best(self, steps: int) -> str:
+        """Leave the learner at the better of its best measurement and its last, and say what was kept."""
+        agent, playing = self._agent, int(_DECIDING * steps)
+        mean = self._greedy.second_opinion(playing).mean
+        if self._checkpoint.steps != agent.total_steps:
+            last, last_mean = Checkpoint.of(agent), mean
+            self.rewind()
+            mean = self._greedy.second_opinion(playing).mean
+            if last_mean >= mean:
+                last.restore(agent)
+                mean = last_mean
+        return f"The policy from step {agent.total_steps:,} is kept, with a greedy return of {mean:.4g}."
 
-    def _keep(self, mean: float) -> None:
-        self._best, self._best_at = mean, self._agent.total_steps
-        self._state: dict[str, Any] = copy.deepcopy(self._agent._state())
+    def rewind(self) -> None:
+        """Put the learner back as it was at its best measurement."""
+        self._checkpoint.restore(self._agent)
+
+    def _note(self, score: Score, steps: int) -> None:
+        mean = score.mean
+        if mean >= self._best:
+            self._best, self._checkpoint = mean, Checkpoint.of(self._agent)
+        if mean - self._last_gain > max(score.standard_error, _LEAST_GAIN * (mean - self._start)):
+            self._last_gain, self._gained_at = mean, steps
 
     def _reason(self, steps: int) -> str | None:
         ceiling = self._greedy.best_possible
         if ceiling is not None and self._best >= ceiling - _OPTIMAL * abs(ceiling):
             return "The greedy return is the best possible."
         short = self._threshold is not None and self._best < self._threshold
-        if self._gained_at and not short and steps >= max(self._usual, PATIENCE * self._gained_at):
-            return f"The greedy return settled: it has not risen for {steps - self._gained_at:,} steps."
+        gained_at = self._gained_at
+        if gained_at is not None and not short and steps >= max(self._usual, PATIENCE * gained_at):
+            return f"The greedy return settled: it has not risen for {steps - gained_at:,} steps."
         if steps < CAP * self._usual:
             return None
         capped = f"The cap of {steps:,} steps was reached"
-        if not self._gained_at:
+        if gained_at is None:
             return f"{capped}, and the greedy return never rose."
         if short:
             return f"{capped}, short of the environment's reward threshold of {self._threshold:g}."
