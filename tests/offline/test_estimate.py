@@ -96,3 +96,32 @@ def test_an_agent_brings_its_spaces_and_its_discount():
     assert td.estimate(agent, log).value == pytest.approx(-2)
     with pytest.raises(ValueError, match="observation space"):
         td.estimate(agent, log, spaces="FrozenLake-v1")
+
+
+def endless_problem():
+    random = np.random.default_rng(0)
+    return td.MDP(random.dirichlet(np.ones(3), (3, 2)), random.normal(size=(3, 2)), start=0)
+
+
+def test_one_long_run_can_judge_a_policy():
+    problem, errors = endless_problem(), []
+    best = td.solve(problem, gamma=0.9)
+    usual = td.solve(problem, gamma=0.9, policy="uniform").start_value
+    for seed in range(20):
+        guess = td.estimate(best, td.record("uniform", problem, steps=500, seed=seed), gamma=0.9)
+        errors.append(abs(guess.value - best.start_value) / (guess.high - guess.value))
+        assert guess.logged == pytest.approx(usual, abs=1)
+    assert np.mean(np.array(errors) < 1) >= 0.9
+    assert np.median(errors) > 0.1
+
+
+def test_the_start_of_a_long_run_judges_the_policy_and_does_not_choose_it():
+    problem = endless_problem()
+    log = td.record("uniform", problem, steps=2000, seed=0)
+    agent = td.FittedQ(problem, gamma=0.9, seed=0).fit(log)
+    guess = agent.estimate_
+    assert guess.logged < guess.low < td.solve(problem, gamma=0.9, policy=agent).start_value < guess.high
+    log["rewards"][:400] += 100
+    shifted = td.FittedQ(problem, gamma=0.9, seed=0).fit(log)
+    assert (shifted.q == agent.q).all()
+    assert shifted.estimate_.value == pytest.approx(guess.value + 1000)

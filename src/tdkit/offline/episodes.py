@@ -20,6 +20,9 @@ _ROUNDING = 1e-6
 """Of a coordinate's range: two observations this close are one, written in two precisions."""
 _LONG_EPISODE = 5
 """Times the mean length. Under 1% of episodes last longer, if every step is as likely to be the last."""
+_FEW_RUNS, _LONG_RUN, _LEAST_STRETCHES = 50, 2, 5
+"""A log is a few long runs if it has fewer episodes than the first, their mean length in horizons is the
+second or more, and it has the third in all."""
 
 
 @dataclass(frozen=True)
@@ -89,6 +92,34 @@ class Episodes:
     def numbers(self) -> Ints:
         """Each row's episode, from 0."""
         return np.asarray(np.cumsum(self.last) - self.last)
+
+    @property
+    def steps(self) -> Ints:
+        """Each row's place in its episode, from 0."""
+        return np.asarray(np.arange(len(self)) - self.firsts[self.numbers])
+
+    def is_long_runs(self, gamma: float) -> bool:
+        """Is it too few episodes to compare, but far longer than a value looks ahead, as a machine's is?"""
+        episodes, horizons = len(self.firsts), len(self) * (1 - gamma)
+        return episodes < _FEW_RUNS and horizons >= max(_LONG_RUN * episodes, _LEAST_STRETCHES)
+
+    def stretches(self, gamma: float) -> Ints:
+        """For each row, which independent piece of evidence it is in: an episode, or a long run's horizon."""
+        if not self.is_long_runs(gamma):
+            return self.numbers
+        return np.asarray(np.cumsum(self.steps % round(self.horizon(gamma)) == 0) - 1)
+
+    def split(self, share: float, gamma: float, random: np.random.Generator) -> tuple[Self, Self]:
+        """The rows to learn from, and a share that is held out: whole episodes, or the start of long runs."""
+        if self.disorder:
+            share = 0.0
+        lengths = np.bincount(self.numbers)
+        left = (share * lengths).astype(int)[self.numbers] - self.steps
+        openings = replace(self, last=left == 1).take(left > 0)
+        if len(lengths) < _FEW_RUNS and openings.is_long_runs(gamma):
+            return self.take(left <= 0), openings
+        held = (random.permutation(len(lengths)) < int(share * len(lengths)))[self.numbers]
+        return self.take(~held), self.take(held)
 
     def horizon(self, gamma: float) -> float:
         """How many steps can count towards a value. With no discount, that is a long episode."""

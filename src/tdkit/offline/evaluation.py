@@ -5,6 +5,8 @@ often the policy would be in that state and take that action, over how often the
 each of n episodes then adds this error, which is the doubly robust one (Kallus and Uehara 2020):
 
     u = (v(s₀) - value) / n + Σ ω δ,    δ = r + γ v(s') - q(s, a)
+
+TD errors are uncorrelated, so where a log is a few long runs, stretches of them stand in for episodes.
 """
 
 import math
@@ -143,26 +145,30 @@ def judge(evaluator: Evaluator, chances: Floats) -> Estimate:
 def _own_value(evaluator: Evaluator, values: Floats) -> tuple[float, float]:
     """The mean discounted return and length of the log's episodes. `values` finish those that were cut."""
     log = evaluator.log
-    discounts = evaluator.gamma ** (np.arange(len(log)) - log.firsts[log.numbers])
+    discounts = evaluator.gamma**log.steps / len(log.firsts)
+    if log.is_long_runs(evaluator.gamma):  # their returns would rest on the first few rows alone
+        return float(values[evaluator.starts].mean()), float(discounts.sum())
     paid = np.where(log.last, evaluator.targets(values), log.rewards)
-    return float(discounts @ paid) / len(log.firsts), float(discounts.sum()) / len(log.firsts)
+    return float(discounts @ paid), float(discounts.sum())
 
 
 def _margin(evaluator: Evaluator, evaluation: Evaluation) -> float:
     """Half the width of the interval that chance alone calls for."""
     log, weights, leverages = evaluator.log, evaluation.weights, evaluator.leverages
-    episodes, freedom = len(evaluator.starts), (1 - leverages).sum()
-    if episodes < 2 or freedom < 1:
+    stretches, freedom = log.stretches(evaluator.gamma), (1 - leverages).sum()
+    count = stretches[-1] + 1
+    if count < 2 or freedom < 1:
         return math.inf
     targets, at_start = evaluator.targets(evaluation.values), evaluation.values[evaluator.starts]
     td_errors = targets - evaluation.fitted
-    errors = (at_start - at_start.mean()) / episodes + np.bincount(log.numbers, weights * td_errors)
+    errors = np.bincount(stretches, weights * td_errors)
+    errors[stretches[log.firsts]] += (at_start - at_start.mean()) / len(at_start)
     # A fit hides noise: an action that was seen once has no TD error. The log's average stands in for it.
     hidden = weights**2 @ leverages * (td_errors @ td_errors) / freedom
     # A rare outcome may not have happened yet, so allow for one row that is as far off as any two targets.
     surprise = np.ptp(np.append(targets, 0.0)) * (weights @ weights) / abs(weights).sum()
-    squares = errors**2 * episodes / (episodes - 1)
+    squares = errors**2 * count / (count - 1)
     variance = squares.sum() + hidden + surprise**2
     # Satterthwaite's degrees of freedom, which are few if a few episodes carry the weight.
-    degrees = 1 / np.sum((squares / variance) ** 2).clip(1 / (episodes - 1), 1)
+    degrees = 1 / np.sum((squares / variance) ** 2).clip(1 / (count - 1), 1)
     return float(stdtrit(degrees, (1 + _CONFIDENCE) / 2) * math.sqrt(variance))

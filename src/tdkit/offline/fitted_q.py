@@ -98,11 +98,9 @@ class FittedQ(Method):
         episodes = Episodes.read(columns_of(log), self.problem)
         episodes.horizon(self.gamma)
         random = np.random.default_rng(self.seed)
-        total = len(episodes.firsts)
-        wanted = 0 if episodes.disorder else int(self.holdout * total)
-        held = (random.permutation(total) < wanted)[episodes.numbers]
-        greedy = self._learn_from(episodes.take(~held), random)
-        self._greedy, self._estimate = greedy, self._judge(greedy, episodes.take(held), total)
+        kept, held = episodes.split(self.holdout, self.gamma, random)
+        greedy = self._learn_from(kept, random)
+        self._greedy, self._estimate = greedy, self._judge(greedy, held, len(episodes.firsts))
         return self
 
     def learn(self, *args: Any, **options: Any) -> History:
