@@ -12,6 +12,7 @@ from typing import Annotated, Any
 import numpy as np
 import typer
 
+from tdkit.core.checks import rounded
 from tdkit.core.files import replaceable
 
 Json = Annotated[bool, typer.Option("--json", help="Print the result as one JSON value.")]
@@ -76,7 +77,7 @@ def _plain(value: Any) -> Any:
 def text(value: Any) -> str:
     """A value for people to read, with numbers rounded."""
     if isinstance(value, float | np.floating):
-        return f"{value:,.0f}" if 1e4 <= abs(float(value)) < 1e12 else f"{value + 0.0:.4g}"
+        return rounded(float(value))
     return "" if value is None else str(value)
 
 

@@ -66,6 +66,11 @@ def suggestion(word: Any, options: Iterable[str]) -> str:
     return f" Did you mean {by_lower[close[0]]!r}?" if close else ""
 
 
+def rounded(value: float) -> str:
+    """A number for people to read: four figures, but 68,813 and not 6.881e+04."""
+    return f"{value:,.0f}" if 1e4 <= abs(value) < 1e12 else f"{value + 0.0:.4g}"
+
+
 def numeric(name: str, value: Any, dtype: DTypeLike | None = np.float64) -> Array:
     """A C-ordered array of numbers, copied only if need be. Text and ragged lists are refused."""
     try:

@@ -1,7 +1,8 @@
 """Decides when a run with no budget is over, and keeps the learner as it was at its best.
 
 The greedy return is measured each time the steps have grown by a tenth. A measurement is a *gain* if it beats
-the last gain by more than its standard error, and by a hundredth of all that has been gained. The run stops
+the last gain by more than its standard error, by more than recent measurements have jumped about, and by a
+hundredth of all that has been gained. The run stops
 
 - at once, if the model is known and the return is the best possible;
 - when it has settled: it has gained, it has gone on for three times as many steps as its last gain took and
@@ -15,9 +16,12 @@ the learner goes back to it only if it also beats the last policy on other episo
 
 import copy
 import math
+from itertools import pairwise
+from statistics import median
 from typing import Any, NamedTuple, Self
 
 from tdkit.core import migrations
+from tdkit.core.checks import rounded
 from tdkit.learners.method import Method
 from tdkit.learners.watching.greedy import GreedyReturn, Score
 
@@ -26,6 +30,9 @@ PATIENCE = 3
 _GROWTH = 0.1
 _FIRST_CHECK = 0.02  # of `usual_steps`; no two checks are closer
 _LEAST_GAIN = 0.01
+_RECENT = (
+    8  # measurements. A policy that has stopped improving still jitters, and now and then sets a record.
+)
 _OPTIMAL = 1e-9  # the share of the best possible return that rounding can lose
 _DECIDING = 0.1  # the share of the run's steps that each finalist may play for
 
@@ -58,6 +65,7 @@ class Settling:
         self._start = self._last_gain = greedy.before_learning().mean
         self._gained_at: int | None = None
         self._best = -math.inf
+        self._means: list[float] = []
         self._note(greedy.measure(), steps=0)
         self.due = int(_FIRST_CHECK * self._usual)
 
@@ -78,7 +86,7 @@ class Settling:
             if last_mean >= mean:
                 last.restore(agent)
                 mean = last_mean
-        return f"The policy from step {agent.total_steps:,} is kept, with a greedy return of {mean:.4g}."
+        return f"The policy from step {agent.total_steps:,} is kept, with a greedy return of {rounded(mean)}."
 
     def rewind(self) -> None:
         """Put the learner back as it was at its best measurement."""
@@ -88,8 +96,11 @@ class Settling:
         mean = score.mean
         if mean >= self._best:
             self._best, self._checkpoint = mean, Checkpoint.of(self._agent)
-        if mean - self._last_gain > max(score.standard_error, _LEAST_GAIN * (mean - self._start)):
+        jumps = [abs(later - earlier) for earlier, later in pairwise(self._means[-_RECENT:])]
+        noise = max(score.standard_error, median(jumps or [0.0]))
+        if mean - self._last_gain > max(noise, _LEAST_GAIN * (mean - self._start)):
             self._last_gain, self._gained_at = mean, steps
+        self._means.append(mean)
 
     def _reason(self, steps: int) -> str | None:
         ceiling = self._greedy.best_possible
