@@ -19,6 +19,7 @@ SENSORS = Box(-1, 1, (3,))
         ("MountainCar-v0", {"lam": 0.9}, td.Sarsa),
         ("MountainCar-v0", {"features": td.features.Fourier(3)}, td.Sarsa),
         ("CartPole-v1", {"clip": 0.1}, td.PPO),
+        ("Taxi-v4", {"replays": 4}, td.QLearning),
         ("Pendulum-v1", {}, td.SAC),
         (td.Spaces(MultiDiscrete([100, 100, 100]), 2), {}, td.DQN),
         (td.Spaces(SENSORS, MultiDiscrete([7] * 6)), {}, td.PPO),

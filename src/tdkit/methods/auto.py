@@ -12,6 +12,7 @@ from tdkit.learners.method import Method
 from tdkit.methods.dqn import DQN
 from tdkit.methods.ppo import PPO
 from tdkit.methods.prioritized_sweeping import PrioritizedSweeping
+from tdkit.methods.q_learning import QLearning
 from tdkit.methods.sac import SAC
 from tdkit.methods.sarsa import Sarsa
 
@@ -53,11 +54,11 @@ def _ranked(problem: Problem, options: dict[str, Any]) -> list[type[Method]]:
     if options.get("network") is not None:
         return [DQN, PPO, Sarsa]
     if options.get("features") is not None:
-        return [Sarsa, DQN, PPO]
+        return [Sarsa, QLearning, DQN, PPO]
     if not (
         isinstance(states, Finite) and (isinstance(states.space, Discrete) or states.size <= _MOST_STATES)
     ):
-        return [DQN, Sarsa, PPO]
+        return [DQN, Sarsa, QLearning, PPO]
     if options.get("alpha", "auto") != "auto":  # counting has no step size
-        return [Sarsa, DQN, PPO]
-    return [PrioritizedSweeping, Sarsa, DQN, PPO]
+        return [Sarsa, QLearning, DQN, PPO]
+    return [PrioritizedSweeping, Sarsa, QLearning, DQN, PPO]
