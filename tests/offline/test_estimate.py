@@ -1,6 +1,7 @@
 import math
 
 import numpy as np
+import pandas as pd
 import pytest
 from offline_problems import Wear, bandit, random_problem
 from scipy import stats
@@ -125,3 +126,14 @@ def test_the_start_of_a_long_run_judges_the_policy_and_does_not_choose_it():
     shifted = td.FittedQ(problem, gamma=0.9, seed=0).fit(log)
     assert (shifted.q == agent.q).all()
     assert shifted.estimate_.value == pytest.approx(guess.value + 1000)
+
+
+def test_a_policy_is_not_flattered_by_the_log_that_chose_it(tmp_path):
+    random = np.random.default_rng(0)
+    log = bandit({action: random.normal(size=50) for action in range(40)})  # every action is worth 0
+    td.FittedQ(td.Spaces(1, 40), seed=0).fit(log).save(tmp_path / "agent.td")
+    agent = td.load(tmp_path / "agent.td")
+    assert td.estimate(agent, pd.DataFrame(log)) == agent.estimate_
+    assert td.estimate(agent, log | {"rewards": random.normal(size=2000)}).episodes == 2000
+    with pytest.raises(ValueError, match="flatter"):
+        td.estimate(td.FittedQ(td.Spaces(1, 40), holdout=0).fit(log), log)

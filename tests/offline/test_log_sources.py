@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from gymnasium.spaces import Box, Dict, Discrete, MultiDiscrete, Tuple
-from offline_problems import random_problem
+from offline_problems import Wear, bandit, random_problem
 
 import tdkit as td
 from tdkit.envs.problem import Problem
@@ -154,3 +154,22 @@ def test_the_commands_record_learn_and_estimate(run):
     assert "cannot judge" in run("estimate uniform best.parquet --env FrozenLake-v1")[1]
     status, _, errors = run("record FrozenLake-v1 --out log.txt")
     assert (status, "end its name in" in errors) == (2, True)
+
+
+def test_a_log_that_cannot_be_read_says_what_would_do():
+    frame = pd.DataFrame(bandit({0: [1.0], 1: [2.0]}))
+    with pytest.raises(ValueError, match=r"It needs observations, actions, .* and has .*'state'"):
+        td.estimate("uniform", frame.rename(columns={"observations": "state"}))
+    with pytest.raises(ValueError, match="give its spaces"):
+        td.estimate("uniform", dict(frame) | {"observations": [{"seats": 1}, {"seats": 2}]})
+    with pytest.raises(ValueError, match="A log's actions must be discrete"):
+        td.record("uniform", "Pendulum-v1", episodes=1)
+
+
+def test_recording_in_a_learners_environment_ends_the_episode_that_it_had_under_way():
+    env = Wear()
+    agent = td.Sarsa(env, seed=0)
+    assert not len(agent.learn(steps=2).returns)
+    td.record("uniform", env, episodes=1, seed=0)
+    agent.learn(steps=1)
+    assert agent.total_episodes == 1

@@ -1,5 +1,6 @@
 """A log, checked and divided into episodes."""
 
+import hashlib
 from dataclasses import dataclass, fields, replace
 from typing import Any, Self
 
@@ -98,6 +99,11 @@ class Episodes:
         """Each row's place in its episode, from 0."""
         return np.asarray(np.arange(len(self)) - self.firsts[self.numbers])
 
+    def digest(self) -> str:
+        """Tells this log from others, in whatever form it was kept."""
+        rows = np.column_stack([self.actions, self.last, self.rewards + 0.0]).astype(np.float32)
+        return hashlib.sha256(rows.tobytes()).hexdigest()
+
     def is_long_runs(self, gamma: float) -> bool:
         """Is it too few episodes to compare, but far longer than a value looks ahead, as a machine's is?"""
         episodes, horizons = len(self.firsts), len(self) * (1 - gamma)
@@ -166,6 +172,8 @@ class Episodes:
 
 def readable(problem: Problem) -> tuple[Finite | Vector, Finite]:
     """How a problem's observations and actions are read. Refuses those that a log cannot hold."""
+    if not isinstance(problem.examined.actions, Finite | None):
+        raise ValueError(f"A log's actions must be discrete, not {problem.action_space}")
     if problem.actions is None:
         raise ValueError("A log has actions: pass td.Spaces(observations, actions)")
     if isinstance(problem.observations, Opaque):

@@ -33,7 +33,7 @@ def estimate(
     """A policy's expected discounted return, with a 95% interval, by fitted Q evaluation on a log.
 
     The logged actions must have depended only on what the log shows. And the policy must not have been chosen
-    on these episodes, which would flatter it: `FittedQ.estimate_` holds some out for that reason.
+    on these episodes, which would flatter it. Given a `FittedQ` and its own log, this uses those held out.
 
     It solves q(s, a) = the fit of r + γ Σ π(a' | s') q(s', a') exactly. The answer is a sum of the log's
     rewards, each with a weight ω: how often the policy would take that step, over how often the log did. Each
@@ -68,7 +68,10 @@ def estimate(
     problem = Problem(spaces, mask_actions=agent is not None and agent.mask_actions and "masks" in columns)
     if agent:
         agent.check_spaces(problem)
-    return estimate_from(Episodes.read(columns, problem), policy, problem, gamma, features, seed)
+    episodes = Episodes.read(columns, problem)
+    if hasattr(policy, "_unseen"):
+        episodes = policy._unseen(episodes)
+    return estimate_from(episodes, policy, problem, gamma, features, seed)
 
 
 def estimate_from(

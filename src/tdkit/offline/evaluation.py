@@ -17,6 +17,7 @@ import numpy as np
 from scipy.special import stdtrit
 
 from tdkit.core.arrays import Array, Bools, Floats, Ints
+from tdkit.core.checks import rounded
 from tdkit.offline.episodes import Episodes
 
 _CONFIDENCE = 0.95
@@ -45,13 +46,12 @@ class Estimate:
     """How many it rests on."""
 
     def __str__(self) -> str:
+        value, low, high, logged = map(rounded, (self.value, self.low, self.high, self.logged))
         if math.isinf(self.high):
             verdict = f"{self.episodes:,} episodes cannot judge this policy"
         else:
-            verdict = (
-                f"{self.value:.4g} (95%: {self.low:.4g} to {self.high:.4g}) from {self.episodes:,} episodes"
-            )
-        return f"{verdict}; logged {self.logged:.4g}; unsupported {self.unsupported:.1%}"
+            verdict = f"{value} (95%: {low} to {high}) from {self.episodes:,} episodes"
+        return f"{verdict}; logged {logged}; unsupported {self.unsupported:.1%}"
 
 
 class Evaluation(NamedTuple):

@@ -88,6 +88,7 @@ class FittedQ(Method):
         self._inputs = None if is_table else Inputs(self.features, self.problem)
         self._greedy: Greedy | None = None
         self._estimate: Estimate | str = ""  # or why there is none
+        self._log = ""  # the digest of the one that it was fitted on
 
     def fit(self, log: Any) -> Self:
         """Learn afresh from a log, and estimate the result on episodes that were held out.
@@ -101,6 +102,7 @@ class FittedQ(Method):
         kept, held = episodes.split(self.holdout, self.gamma, random)
         greedy = self._learn_from(kept, random)
         self._greedy, self._estimate = greedy, self._judge(greedy, held, len(episodes.firsts))
+        self._log = episodes.digest()
         return self
 
     def learn(self, *args: Any, **options: Any) -> History:
@@ -184,6 +186,18 @@ class FittedQ(Method):
             raise ValueError("This FittedQ has learned nothing yet: call fit(log) first")
         return self._greedy
 
+    def _unseen(self, log: Episodes) -> Episodes:
+        """The part of a log that can judge this policy fairly: of its own log, only what was held out."""
+        if log.digest() != self._log or log.disorder:
+            return log
+        _, held = log.split(self.holdout, self.gamma, np.random.default_rng(self.seed))
+        if not len(held):
+            raise ValueError(
+                "This policy was chosen on all of this log, which would flatter it. Estimate it on another "
+                "log, or fit it with a larger holdout."
+            )
+        return held
+
     def _learn_from(self, log: Episodes, random: np.random.Generator) -> Greedy:
         q: TableQ | FeatureQ
         if self._inputs is None:
@@ -217,7 +231,8 @@ class FittedQ(Method):
         if self._greedy is None:
             return {}
         estimate = self._estimate if isinstance(self._estimate, str) else asdict(self._estimate)
-        return {"q": asdict(self._greedy.q), "taken": self._greedy.taken, "estimate": estimate}
+        q, taken = asdict(self._greedy.q), self._greedy.taken
+        return {"q": q, "taken": taken, "estimate": estimate, "log": self._log}
 
     def _resume(self, state: dict[str, Any], version: int) -> None:
         if state:
@@ -225,5 +240,5 @@ class FittedQ(Method):
             self._greedy = Greedy(
                 revived(state["q"], self._inputs), self._inputs, taken, self.caution, self.problem
             )
-            estimate = state["estimate"]
+            estimate, self._log = state["estimate"], state["log"]
             self._estimate = estimate if isinstance(estimate, str) else Estimate(**estimate)

@@ -13,10 +13,12 @@ from tdkit.core.arrays import Array, Bools, Floats
 from tdkit.core.files import PathLike, replaceable
 from tdkit.core.progress import Progress
 from tdkit.core.random import checked_seed
+from tdkit.envs import stepping
 from tdkit.envs.masks import read_mask
 from tdkit.envs.policy_tables import restrict
 from tdkit.envs.problem import Problem
 from tdkit.envs.spaces import Finite, Vector
+from tdkit.experience.worlds import GymWorld
 from tdkit.learners.evaluate import CAP
 from tdkit.learners.method import Method, budget
 from tdkit.offline.episodes import readable
@@ -107,14 +109,15 @@ def _play(
             raise ValueError(f"mask_actions=True needs info['action_mask'], and {problem.name} gives none")
         return state, read_mask(info["action_mask"], actions.size).copy()
 
+    GymWorld.disturb(env)
     for episode in itertools.count():
-        observation, info = env.reset(seed=None if episode else int(random.integers(2**31)))
+        observation, info = stepping.reset(env, None if episode else int(random.integers(2**31)))
         state, mask = read(observation, info)
         for step in range(1, limit + 1):
             chances = policy(observation, mask) if mask is None else restrict(policy(observation, mask), mask)
             totals = chances.cumsum()
             action = int(totals.searchsorted(random.random() * totals[-1], side="right"))
-            observation, reward, terminated, truncated, info = env.step(actions.decode(action))
+            observation, reward, terminated, truncated, info = stepping.step(env, actions.decode(action))
             terminated, truncated = bool(terminated), bool(truncated or step == limit) and not terminated
             if terminated:
                 after, next_mask = _final(space, observation, state), mask

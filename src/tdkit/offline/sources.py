@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -39,8 +39,7 @@ def columns_of(log: Any, *, decimal: str | None = None, encoding: str | None = N
     if isinstance(log, Mapping):
         for name in REQUIRED:
             if log.get(name) is None:
-                hint = checks.suggestion(name, map(str, log))
-                raise ValueError(f"The log has no {name!r}.{hint} It needs {', '.join(REQUIRED)}.")
+                raise _missing(name, log)
         return {name: log[name] for name in REQUIRED + OPTIONAL if log.get(name) is not None}
     if _is_minari(log):
         return _from_minari(log)
@@ -51,6 +50,8 @@ def spaces_of(log: Any, columns: dict[str, Any]) -> Spaces:
     """A Minari data set's own spaces, or else the smallest that hold the log's columns."""
     if _is_minari(log):
         return Spaces(log.observation_space, log.action_space)
+    if _has_parts(columns["observations"]) or _has_parts(columns["actions"]):
+        raise ValueError("The log holds the dicts of a Dict space, so give its spaces")
     observations, following, actions = (
         _numbers(name, columns[name]) for name in ("observations", "next_observations", "actions")
     )
@@ -66,6 +67,14 @@ def spaces_of(log: Any, columns: dict[str, Any]) -> Spaces:
     return Spaces(spaces.Box(-np.inf, np.inf, shape, np.float64), count)
 
 
+def _missing(name: str, present: Iterable[Any]) -> ValueError:
+    names = list(map(str, present))
+    return ValueError(
+        f"The log has no {name!r}.{checks.suggestion(name, names)} It needs {', '.join(REQUIRED)}, "
+        f"and has {checks.show.repr(names)}."
+    )
+
+
 def _numbers(name: str, column: Any) -> Array:
     """[rows, coordinates]."""
     table = (
@@ -74,6 +83,12 @@ def _numbers(name: str, column: Any) -> Array:
     if not table.size:
         raise ValueError("The log has no rows")
     return table.reshape(len(table), -1)
+
+
+def _has_parts(column: Any) -> bool:
+    """Is it a list of dicts, or a dict of columns?"""
+    example = column[0] if isinstance(column, list) and column else column
+    return isinstance(example, Mapping) and not isinstance(example, Flat)
 
 
 def _counts_from_zero(table: Array) -> bool:
@@ -116,11 +131,14 @@ def _from_table(log: Any, decimal: str | None, encoding: str | None) -> dict[str
 
     if decimal is not None:
         checks.choice("decimal", decimal, [".", ","])
-    with open_table(log, Spelling(decimal=decimal, encoding=encoding), REQUIRED + OPTIONAL) as table:
+    spelling = Spelling(decimal=decimal, encoding=encoding)
+    with open_table(log, spelling, REQUIRED + OPTIONAL) as table:
         spread = {name: _spread(name, table.names) for name in _VECTORS if not table.matches(name)}
         spread = {name: parts for name, parts in spread.items() if parts}
-        whole = [name for name in REQUIRED + OPTIONAL if name in REQUIRED or table.matches(name)]
-        wants = {name: _want(name) for name in whole if name not in spread}
+        wants = {name: _want(name) for name in REQUIRED + OPTIONAL if table.matches(name)}
+        for name in REQUIRED:
+            if name not in wants and name not in spread:
+                raise _missing(name, table.names)
         read = table.read(
             wants | {column: "number" for parts in spread.values() for column in parts.values()}
         )
