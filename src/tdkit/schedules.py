@@ -50,7 +50,12 @@ class VisitCount:
 
 @dataclass(frozen=True)
 class Swift:
-    """SwiftTD's settings: a step size for each feature, learned online. `alpha="swift"` uses the defaults."""
+    """SwiftTD's settings: a step size for each feature, learned online. `alpha="swift"` uses the defaults.
+
+    It is on-policy and linear, and bounds each update. It gives the predictions of `SwiftTDNonSparse` in its
+    authors' package, to that one's float32 rounding; their class for binary features departs from those by a
+    few hundredths. Sparse traces are dropped once they have faded to a millionth.
+    """
 
     initial: float = 1e-2
     meta: float = 1e-3

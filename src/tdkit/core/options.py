@@ -1,4 +1,4 @@
-"""Options are declared once, in the class body. Signatures, flags and saved files follow from that."""
+"""Options are declared once, in the class body. Signatures, help, flags and saved files follow."""
 
 import dataclasses
 import difflib
@@ -13,6 +13,8 @@ from tdkit.core import checks
 from tdkit.core.locking import ThreadSafe
 
 Check = Callable[[str, Any], Any]
+
+_OPTIONS_HEADING = "\n\nKeyword Args:\n"
 
 _MISSPELT = 0.85
 """An attribute's name this like an option's is taken for a slip. Users may attach any other."""
@@ -45,6 +47,8 @@ def option(*, default: Any, help: str, check: Check | None = None, changeable: b
     """Declare an option, in the body of a learner's class.
 
     Args:
+        default: Its value, unless the user gives another.
+        help: What it means, for `help()`.
         check: `check(name, value)` returns the value in plain form, or raises. The default is not checked.
         changeable: May it be assigned to, once the learner is made?
     """
@@ -90,6 +94,7 @@ class Configured(ThreadSafe):
         keyword = partial(inspect.Parameter, kind=inspect.Parameter.KEYWORD_ONLY)
         keywords = [keyword(name, default=declared.default) for name, declared in cls.declared.items()]
         cls.__signature__ = inspect.Signature([first, *keywords])  # type: ignore[attr-defined]
+        cls.__doc__ = _with_options(cls)
 
     def __init__(self, given: dict[str, Any]) -> None:
         if unknown := given.keys() - self.declared.keys():
@@ -134,3 +139,15 @@ class Configured(ThreadSafe):
             if repr(value) != repr(self.unremarkable.get(name, self.declared[name].default))
         ]
         return f"{type(self).__name__}({', '.join([subject, *changed])})"
+
+
+def _with_options(cls: type[Configured]) -> str:
+    """The docstring that a class has or inherits, and then its options, each as `name: meaning`."""
+    text = (inspect.getdoc(cls) or "").partition(_OPTIONS_HEADING)[0]
+    if not cls.declared:
+        return text
+    lines = [
+        f"    {name}: {declared.help or f'By default {declared.default!r}.'}"
+        for name, declared in cls.declared.items()
+    ]
+    return text + _OPTIONS_HEADING + "\n".join(lines)

@@ -168,15 +168,21 @@ class Learner(Method):
     ) -> Floats:
         """Learn from logged transitions, in order, and return their TD errors.
 
-        A log that stops mid-episode goes on in the next call. If its last row needs an action that is not
-        known yet, that row waits, and its TD error is NaN.
+        Rows may come in any order only if each is learned from alone. With a trace, `n`, whole returns or an
+        action from the next row, a row that does not lead to the next is refused. A log that stops
+        mid-episode goes on in the next call: if its last row needs an action that is not known yet, that row
+        waits, and its TD error is NaN. With no `policy`, a prediction is for whatever made the log.
 
         Args:
+            actions: Optional for on-policy prediction.
+            truncated: Optional. Mark the last row of every episode that was cut off.
             next_actions: By default, each next row's action. At a truncation, -1 lets the learner draw one.
-            masks, next_masks: `[rows, actions]`, for `observations` and `next_observations`.
-            behavior_probs: The chance that each action had when it was logged, or `[rows, actions]`.
+            masks: `[rows, actions]`. Only `ActorCritic` and off-policy prediction need it.
+            next_masks: The same, for `next_observations`.
+            behavior_probs: The chance that each action had when it was logged, or `[rows, actions]`. A log
+                that `policy` cannot have made needs it. Methods that learn about the behaviour refuse it.
             until_converged: Batch training: the limit of summing the increments over the whole log, applying
-                them and repeating. It does not depend on `alpha`.
+                them and repeating. It does not depend on `alpha`. For `TD` and `MonteCarlo`.
         """
         if self.mask_actions and next_masks is None:
             raise missing_mask("next_masks= in replay")

@@ -52,7 +52,11 @@ def backups(default: int) -> Any:
 
 
 class WithReplay(Learner):
-    """Gives a method the options that `kit.replaying` reads. Either one turns replay on."""
+    """Gives a method the options that `kit.replaying` reads. Either one turns replay on.
+
+    Replay does not go with `lam`, `n`, `update="episode"`, `alpha="swift"` or `network`. `alpha="auto"` and
+    `VisitCount` count a replayed step as a step, and default tiles have at least 16 tilings.
+    """
 
     buffer: int | None = option(
         default=None, help="Keep this many steps to replay: 100,000 if only replays is given.", check=count
@@ -68,7 +72,11 @@ class WithReplay(Learner):
 
 
 class MultiStep(Learner):
-    """Gives a method the options that `kit.bootstrapping` reads: `lam`, `trace` and `n`."""
+    """Gives a method the options that `kit.bootstrapping` reads: `lam`, `trace` and `n`.
+
+    A "replacing" trace is for binary features, and leaves other actions' traces alone. `n` does not go with
+    `lam` or `trace`, nor "dutch" with `update="episode"` or `VisitCount`.
+    """
 
     lam: float = lam()
     trace: str = trace()

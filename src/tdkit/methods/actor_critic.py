@@ -94,6 +94,9 @@ class ActorCritic(Levelled, Acting):
 
     `weights` are the actor's, θ. `alpha` is the critic's step size, and by default the actor's too.
 
+    The textbook's factor γᵗ is left out unless `discounted=True`: with it, the late steps of a long episode
+    teach the policy almost nothing. With a `network`, `entropy` is by default 0.
+
     >>> agent = td.ActorCritic("tdkit/WindyGridworld-v0", seed=0)
     >>> history = agent.learn(steps=500_000)
     >>> td.evaluate(agent).mean > -20

@@ -61,7 +61,8 @@ class DifferentialSarsa(Control):
         δ = r - R̄ + Q(s', a') - Q(s, a),    R̄ += β δ,    w += α δ z
 
     `gamma` is 1 by default. Below that, this is SARSA with reward centering (Naik et al. 2024).
-    By default β falls as 1/t to 0.001, and a task that terminates is refused.
+    By default β falls as 1/t to 0.001, and a task that terminates is refused: the reward per step says
+    nothing of how soon an episode ends. Given `beta`, it takes a termination as the equation does.
 
     >>> agent = td.DifferentialSarsa("tdkit/AccessControl-v0", beta=0.0001, seed=0)
     >>> history = agent.learn(steps=2_000_000)

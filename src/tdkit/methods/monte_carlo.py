@@ -69,7 +69,8 @@ class MonteCarlo(FromReturns, Prediction):
         w += α (G - V(s)) ∇V(s)
 
     On a table α is by default 1/N, which gives the mean return. With `visit="every"` and `update="episode"`
-    it is the Widrow-Hoff rule. A truncated return bootstraps.
+    it is the Widrow-Hoff rule. Increments are applied in the order of the visits. A truncated return
+    bootstraps.
 
     >>> critic = td.MonteCarlo("tdkit/RandomWalk-v0", gamma=1.0, seed=0)
     >>> history = critic.learn(episodes=10_000)
@@ -91,6 +92,10 @@ class MonteCarloControl(FromReturns, Levelled, Control):
 
     On a table, α is by default 1 / N^0.7, and ε then falls from 1 to 0.1. A truncated return bootstraps from
     the policy's expected value.
+
+    That α forgets the first, poor episodes. ε falls over 150 steps for each entry of the table, and at most
+    500,000; with another α, or `exploring_starts`, it is 0.1. Exploring starts must set the state, so they
+    need a compiled environment.
 
     >>> agent = td.MonteCarloControl("Blackjack-v1", gamma=1.0, epsilon=0.0, exploring_starts=True, seed=0)
     >>> history = agent.learn(episodes=200_000)

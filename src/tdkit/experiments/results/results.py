@@ -35,6 +35,11 @@ class Results:
 
     A run that diverged, failed or finished no episode has a score of NaN. It is counted, and not averaged.
 
+    Intervals are SciPy's percentile bootstrap with 2,000 resamples, widened for the sample's size. With fewer
+    than 10 runs in a setting that is too narrow, and with over 1,000 (or 200,000 in all) needlessly slow:
+    there they are Student's for the mean, and Yuen's for the interquartile mean. The plots' bands are
+    Student's. Comparisons are paired t-tests. `p` has Holm's correction, and their intervals Bonferroni's.
+
     Attributes:
         settings: A dict for each: "algorithm", and its values from the grid.
         seeds: The seeds, which every setting shares.

@@ -49,6 +49,18 @@ def sweep(
 
     A run is `cls(env, seed=seed, **options, **point).learn(episodes=..., steps=..., truth=...)`.
 
+    - An option goes to the learners that have it, so `[td.TD, td.MonteCarlo]` with a grid of `lam` runs Monte
+      Carlo once. Every setting is checked before the first run.
+    - If the task is known never to end, use `steps`: the score is then the reward per step, or the mean error
+      at the curve's points. With `steps`, a point is the mean of the episodes that end in it or, if none
+      does, the episode under way.
+    - `score="greedy"` is exact where the model is known, and otherwise the mean of 100 episodes, or 20 in a
+      Python environment. With no time limit, a policy that loops is stopped after 10,000 steps.
+    - `out` is written every half second at first, and less often later, so `kill -9` loses about a second or
+      1% of the work, whichever is more. Failed runs are not kept, so they are tried again.
+    - What cannot be read, such as an open database, never counts as unchanged: the sweep warns, and cannot be
+      resumed. Open it within a function that makes the environment, which is then known by its code.
+
     Args:
         algorithms: A class or its name, a `functools.partial` of one, or a list or dict of those.
         env: An id, an environment, or a function that makes one.

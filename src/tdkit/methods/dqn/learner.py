@@ -35,6 +35,15 @@ class DQN(DeepReplay, Control):
     That is double DQN (van Hasselt et al. 2016), with n-step returns. The greedy policy, and every value
     that is read, come from a running mean of the network's weights.
 
+    - An n-step return stops before an action that was not greedy when it was taken, so that values do not
+      count the cost of exploring.
+    - A random action is repeated k times or more with chance 1 / k, up to `hold` × ε. That finds goals which
+      need a long push, such as MountainCar's.
+    - `alpha="auto"` is 0.001 / (1 + updates / 100,000).
+    - A log's rows may come in any order, and each row of `replay` brings one update, as a step does. The TD
+      errors that are given back are each step's own, before it is learned from.
+    - A module as `network` maps `[rows, *observation]` to `[rows, actions]`.
+
     >>> agent = td.DQN("CartPole-v1", seed=0)
     >>> history = agent.learn(steps=20_000)
     >>> td.evaluate(agent, 10, seed=0).mean > 200

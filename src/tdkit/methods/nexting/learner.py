@@ -101,6 +101,9 @@ class Nexting(Saveable):
     TD(λ), and those of one horizon share a trace. `observations` is a Gymnasium space: a Box for sensors.
     A missing reading, NaN, repeats the sensor's last; a missing signal teaches nothing.
 
+    `normalize` uses running statistics. By default it is on for a Box, unless the features have a range, or
+    are `Identity()` with a given `alpha`.
+
     >>> wave = np.sin(np.arange(20_000)[:, None] / 10 + [0, 1])
     >>> nexting = td.Nexting(gymnasium.spaces.Box(-np.inf, np.inf, (2,)), signals=2, gammas=[0, 0.9])
     >>> predictions = nexting.run(wave, wave)
@@ -111,9 +114,9 @@ class Nexting(Saveable):
     if TYPE_CHECKING:
         observations: Any = field(kw_only=False)
 
-    signals: int = option(default=1, help="How many there are.", check=count)
-    gammas: Any = option(default=(0.9,), help="The discount of each horizon.", check=_discounts)
-    lam: float = option(default=0.9, help="λ.", check=fraction)
+    signals: int = option(default=1, help="How many signals there are.", check=count)
+    gammas: Any = option(default=(0.9,), help="The discount of each horizon, below 1.", check=_discounts)
+    lam: float = option(default=0.9, help="λ: how far back credit reaches, from 0 to 1.", check=fraction)
     alpha: Any = option(
         default="auto", help="A number, a schedule, or 'auto', which does not decay.", changeable=True
     )

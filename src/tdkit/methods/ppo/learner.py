@@ -33,6 +33,20 @@ class PPO(PPOOptions):
     Actions may be discrete, of several dimensions or continuous, and `env` may be a Gymnasium vector
     environment.
 
+    - `alpha="auto"` starts at 0.002, halves by 20,000 steps and settles at 0.0002.
+    - `entropy="auto"` is 0 for a Box. For discrete actions it is 0.4 / (1 + (steps / 30,000)²), over the root
+      of the number of heads. Advantages are always standardised, so until a goal is first found they are
+      mostly noise, and the bonus keeps the policy from settling on it.
+    - Hidden sizes give two compiled float32 networks with tanh, which run on one core.
+    - A module as the actor gives a number for each discrete action, each dimension's choices in turn (7 for
+      `MultiDiscrete([4, 3])`, and 2 for a binary flag), or a Box's means.
+    - A truncated episode bootstraps from its true last observation. A step that only resets an environment is
+      neither counted nor learned from.
+    - Budgets are exact. Environments step together, so some may be a step ahead of the count until the next
+      call. Steps since the last update wait for the next `learn`, and are saved.
+    - Under a vector wrapper, tdkit cannot make a single copy of the problem: pass `env=` to `td.evaluate`,
+      and to `td.load` to go on learning.
+
     >>> agent = td.PPO("CartPole-v1", seed=0)
     >>> history = agent.learn(steps=5000)
     >>> td.evaluate(agent, 10, seed=0).mean > 100
@@ -69,7 +83,10 @@ class PPO(PPOOptions):
 
     @property
     def diagnostics(self) -> dict[str, float]:
-        """The latest update's `loss`, `entropy`, `kl`, `clipped` and `explained_variance`, if any."""
+        """Of the latest update's last epoch, if any: the `loss`, the policy's `entropy` in nats, its `kl`
+        divergence from the policy that took the steps, and the share of ratios that were `clipped`.
+        `explained_variance` is the share of the targets' variance that the critic predicted beforehand.
+        """
         return dict(self._trainer.diagnostics)
 
     # -- Reading

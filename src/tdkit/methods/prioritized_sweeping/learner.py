@@ -124,6 +124,9 @@ class PrioritizedSweeping(Control):
 
     While it learns, an action that has not been tried in a state counts as the best there.
 
+    Its memory is three tables and 48 bytes for each distinct transition. A backup's time follows the number
+    of transitions into the state.
+
     >>> agent = td.PrioritizedSweeping("CliffWalking-v1", seed=0)
     >>> history = agent.learn(steps=1000)
     >>> td.evaluate(agent).mean

@@ -45,6 +45,16 @@ class SAC(DeepReplay):
     π is a Gaussian, squashed into the action space. The greedy policy takes its middle, from a running mean
     of the actor's weights.
 
+    - `entropy="auto"` steers the entropy to -1 for each coordinate, where the Box runs from -1 to 1.
+    - The exploring noise starts with a correlation of 0.9 from step to step, so that pushes add up, and has
+      none after 8,000 steps.
+    - With `n` above 1, returns are not corrected for the policy's changes, and leave out the entropy of the
+      steps between. `n=1` gives the paper's targets.
+    - `alpha="auto"` is 0.001 / (1 + updates / 100,000).
+    - A module as `network` is an actor, which gives `[rows, 2k]` for actions of k numbers: the means, and
+      then the logarithms of the spreads. In `(actor, critic)`, the critic takes the flat observation and then
+      the action, from -1 to 1, and gives `[rows, 1]`. The second critic is a copy with its weights shuffled.
+
     >>> agent = td.SAC("Pendulum-v1", seed=0)
     >>> history = agent.learn(steps=8000)
     >>> td.evaluate(agent, 10, seed=0).mean > -300
