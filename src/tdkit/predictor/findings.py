@@ -105,7 +105,7 @@ def _projection(study: Study, curves: Curves, output: int) -> Projection | None:
     x, longest = timeline.x[:, rows], float(timeline.x[HORIZON, rows].max())
     if study.task.horizon in (None, np.inf) and not study.task.horizon_column:
         sizes = np.abs(_curve(curves, x, curves.bands.edges, output, is_time).mean(axis=0))
-        longest = curves.bands.edges[min(np.argmax(sizes >= SETTLED * sizes[-1]), len(sizes) - 2)]
+        longest = curves.bands.edges[min(int(np.argmax(sizes >= SETTLED * sizes[-1])), len(sizes) - 2)]
     ticks, known = _ticks(max(longest, 1)), known_ticks(timeline, rows)[:, None]
     whole, watched = (
         _curve(curves, x, t, output, is_time).mean(axis=0) for t in (ticks, np.minimum(ticks, known))

@@ -155,7 +155,10 @@ class Sweep:
         # A row can bootstrap only from the steps before, so a step should be shorter than most jumps.
         usual = np.median(jumps.distance[jumps.distance > 0]) if jumps.distance.any() else 1.0
         parts = np.minimum(np.ceil(bands.widths / max(usual // 2, 1)), MOST_STEPS).astype(int)
-        inner = [np.linspace(*bands.edges[band : band + 2], count + 1) for band, count in enumerate(parts)]
+        inner = [
+            np.linspace(bands.edges[band], bands.edges[band + 1], count + 1)
+            for band, count in enumerate(parts)
+        ]
         self.grid = np.unique(np.round(np.concatenate(inner)))
         self.seen = []
         for start, stop in zip(self.grid, self.grid[1:], strict=False):

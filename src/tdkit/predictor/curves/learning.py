@@ -125,7 +125,8 @@ def _product_limits(timeline: Timeline) -> list[ProductLimit]:
 
 def _at_deadline(timeline: Timeline) -> Bools:
     """The rows that were watched into the last tick before their deadline."""
-    return timeline.has_deadline & (timeline.watched >= timeline.x[HORIZON]) & (timeline.x[HORIZON] >= 1)
+    due = timeline.x[HORIZON]
+    return np.asarray(timeline.has_deadline & (timeline.watched >= due) & (due >= 1))
 
 
 def _before_deadline(timeline: Timeline) -> Timeline:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from tdkit.core.arrays import Bools, Floats, Ints
+from tdkit.core.arrays import Array, Bools, Floats, Ints
 from tdkit.predictor.curves.learning import Learned
 from tdkit.predictor.data.clocks import REGULAR
 from tdkit.predictor.data.timeline import HORIZON, WAITED, Timeline
@@ -98,7 +98,7 @@ def known_ticks(timeline: Timeline, rows: Ints) -> Floats:
     for feature in x[:WAITED]:
         if left.any() and not np.ptp(feature[left]):  # a state that was entered, but never left
             known[feature[rows] != feature[left][0]] = 0
-    return np.maximum(known, 0)
+    return np.asarray(np.maximum(known, 0))
 
 
 def _is_closed(timeline: Timeline) -> bool:
@@ -118,7 +118,7 @@ def _is_closed(timeline: Timeline) -> bool:
     return moving
 
 
-def _cut_off(timeline: Timeline, progress: Floats) -> bool:
+def _cut_off(timeline: Timeline, progress: Array) -> bool:
     """Whether most of the sequences that made the most progress are still open."""
     furthest = np.argsort(progress[timeline.last], kind="stable")[-FURTHEST:]
     return bool(timeline.open[timeline.last][furthest].mean() > 0.5)

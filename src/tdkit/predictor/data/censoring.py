@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tdkit.core.arrays import Bools, Floats, Ints
+from tdkit.core.arrays import Array, Bools, Floats, Ints
 from tdkit.predictor.data.sequences import Sequences
 from tdkit.predictor.data.steps import Steps
 
@@ -61,13 +61,13 @@ class Watch:
     """Before the first of them, and after each."""
 
     @classmethod
-    def of(cls, ages: Floats, ended: Bools) -> "Watch":
+    def of(cls, ages: Array, ended: Bools) -> "Watch":
         """From the age at which each sequence was last seen, and whether it ended then."""
         lost_at, lost = np.unique(ages[~ended], return_counts=True)
         later = len(ages) - np.searchsorted(np.sort(ages), lost_at, side="right")
         return cls(lost_at, np.append(1.0, np.cumprod(later / (later + lost))))
 
-    def chance(self, start: Floats, stop: Floats) -> Floats:
+    def chance(self, start: Array, stop: Array) -> Floats:
         """Of being watched up to the age `stop`, for one that was watched at `start`."""
         before, after = (self.chances[np.searchsorted(self.ages, ages)] for ages in (start, stop))
         return np.asarray(after / np.maximum(before, 1e-300))

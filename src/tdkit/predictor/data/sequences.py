@@ -166,7 +166,7 @@ class Sequences:
 
 def spans(starts: Ints, lengths: Ints) -> Ints:
     """The rows of each of these stretches, one stretch after another."""
-    return np.arange(lengths.sum()) + np.repeat(starts - (np.cumsum(lengths) - lengths), lengths)
+    return np.asarray(np.arange(lengths.sum()) + np.repeat(starts - (np.cumsum(lengths) - lengths), lengths))
 
 
 def horizons_of(task: Task, columns: Columns) -> Floats | float:

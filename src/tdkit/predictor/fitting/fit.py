@@ -194,7 +194,7 @@ def update_fit(old: Fit, new: Sequences, options: Options) -> Fit:
         memory = replace(memory, batches=[tails], opened=_open_system(old, tails))
     tails = memory.tails_of(new.keys)
     sequences, resumed, traces = tails.resume(new)
-    if has_sums:  # the sequences that go on are no longer open where they were
+    if memory.opened is not None:  # the sequences that go on are no longer open where they were
         memory = replace(memory, opened=memory.opened - _open_system(old, tails))
     census, _ = passes.count(sequences)
     task = replace(old.task, never_negative=old.task.never_negative and census.least_reward >= 0)

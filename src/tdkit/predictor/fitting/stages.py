@@ -92,7 +92,7 @@ def _plain_outlook(study: Study, fit: Fit, of_curves: Outlook | None = None) -> 
         low, high = min(own.low, of_curves.low), max(own.high, of_curves.high)
         return replace(own, low=low, high=high, extrapolated=of_curves.extrapolated)
     errors = (steps.returns(values, 1.0) - values)[averaged.mean(axis=1).argmax()]
-    _, error = censoring.mean_and_error(errors, steps.known * 1.0, censoring.Folds.of(sample).unit)
+    _, error = censoring.mean_and_error(errors, steps.known.astype(float), censoring.Folds.of(sample).unit)
     margin = 2 * error / max(1 - steps.unseen.mean(), censoring.NEGLIGIBLE)
     extrapolated = rough_share(study.timeline) if steps.open.any() else 0.0
     return Outlook.of(task, averaged, margin, extrapolated, population)

@@ -174,7 +174,8 @@ class Study:
     @cached_property
     def is_censored(self) -> bool:
         """Whether much of the returns was not seen, in enough sequences to learn curves from."""
-        return self.steps.unseen.mean() > CENSORED and Folds.of(self.sample).unit.max() + 1 >= FEWEST_UNITS
+        units = int(Folds.of(self.sample).unit.max()) + 1
+        return bool(self.steps.unseen.mean() > CENSORED) and units >= FEWEST_UNITS
 
     @cached_property
     def timeline(self) -> Timeline:
