@@ -42,7 +42,11 @@ def estimate(
 
     Where the policy leaves the log, `value` supposes that it does as well as the log did, `low` that it gets
     the log's worst reward from then on, and `high` the best. The log cannot judge a policy that is at least
-    half unsupported, nor any policy if it has only one episode or no reward.
+    half unsupported, nor any policy if it has only one short episode, or no reward.
+
+    A log of under 50 episodes, whose mean length is at least twice 1 / (1 - γ), is cut into stretches of that
+    horizon, of which it needs five. The value is still from the log's own starts, and `logged` is then the
+    fitted value of the behaviour.
 
     Args:
         policy: "uniform", `[S]` actions, `[S, A]` probabilities, a function, an agent or a solution.
