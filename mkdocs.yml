@@ -35,7 +35,7 @@ plugins:
             docstring_section_style: list
             docstring_options: {warnings: false}
             # Private names, and those that only tdkit calls
-            filters: ["!^_", "!^(against|bind|check_spaces|coder|play|refresher|restore|rule)$"]
+            filters: ["!^_", "!^(always_masked|check_rows|play|refresher|restore|rule|trains_in_batches)$"]
             merge_init_into_class: true
             members_order: source
             separate_signature: true
@@ -47,7 +47,7 @@ plugins:
 nav:
   - Home: README.md
   - Start:
-      - docs/tutorial.md
+      - Tutorial: docs/tutorial.md
       - docs/switching.md
       - docs/commands.md
   - Learn a policy:
@@ -60,7 +60,7 @@ nav:
       - docs/logs.md
       - docs/shipping.md
       - docs/saving.md
-  - Predict from a table:
+  - Predict:
       - docs/prediction.md
       - docs/tables.md
   - Research:

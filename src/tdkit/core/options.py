@@ -14,7 +14,7 @@ from tdkit.core.locking import ThreadSafe
 
 Check = Callable[[str, Any], Any]
 
-_OPTIONS_HEADING = "\n\nKeyword Args:\n"
+_OPTIONS_HEADING = "\n\nOptions:\n"
 
 _MISSPELT = 0.85
 """An attribute's name this like an option's is taken for a slip. Users may attach any other."""
@@ -143,7 +143,9 @@ class Configured(ThreadSafe):
 
 def _with_options(cls: type[Configured]) -> str:
     """The docstring that a class has or inherits, and then its options, each as `name: meaning`."""
-    text = (inspect.getdoc(cls) or "").partition(_OPTIONS_HEADING)[0]
+    text = inspect.getdoc(cls) or ""
+    if cls.__doc__ is None:  # a base's text comes with that base's options
+        text = text.rsplit(_OPTIONS_HEADING, 1)[0]
     if not cls.declared:
         return text
     lines = [
