@@ -152,7 +152,7 @@ class TDPredictor(BaseEstimator):  # type: ignore[misc]
         task = Task.of(self)
         options, state = Options.of(self, task), vars(self).get("_waiting") or vars(self).get("_fit")
         nightly.check(task, options, self.until, state)
-        with self._open(table, task, y) as opened:
+        with self._open(table, nightly.task_of(state) or task, y) as opened:
             state = nightly.updated(state, task, options, opened)
         if isinstance(state, Fit):
             return self._adopt(state)
@@ -166,7 +166,8 @@ class TDPredictor(BaseEstimator):  # type: ignore[misc]
             raise TypeError(
                 "y is not used: the target is a column of the table, named by outcome, reward or time_to"
             )
-        with open_table(table, spelling_of(self), task.wants()) as opened:
+        with open_table(table, spelling_of(self, task), task.wants()) as opened:
+            opened.refuse_margins(task.sequence, task.time)
             yield opened
 
     @contextmanager

@@ -5,8 +5,7 @@ from typing import Any
 
 from tdkit.predictor import queries
 from tdkit.predictor.estimator import TDPredictor
-from tdkit.predictor.options import spelling_of
-from tdkit.tables.files import opened
+from tdkit.tables.files import File
 from tdkit.tables.writing import write_beside, write_frame
 
 
@@ -16,7 +15,8 @@ def write_predictions(
     """Write in the format of `suffix`, to `path` or else to standard output. Returns the number of rows."""
     fit = predictor._fitted()
     horizons, wants = None if curve is None else predictor._horizons(curve), fit.task.wants()
-    with opened(source, spelling_of(predictor), wants) as file:
+    with predictor._open(source, fit.task) as file:
+        assert isinstance(file, File)
         write_beside(file, queries.answers(fit, queries.read_rows(fit, file), horizons), suffix, path, wants)
         return file.rows
 

@@ -97,13 +97,14 @@ class Options:
         return "softmax" if task.classes else "logistic"
 
 
-def spelling_of(given: Any) -> Spelling:
+def spelling_of(given: Any, task: Task) -> Spelling:
+    """The options for reading a table, with what earlier tables of the task have shown."""
     decimal = None if given.decimal is None else checks.choice("decimal", given.decimal, ".,")
     for name in ("date_format", "encoding", "sheet"):
         if not isinstance(getattr(given, name), str | None):
             raise TypeError(f"{name} must be text, not {checks.show.repr(getattr(given, name))}")
     missing, names = (tuple(_names(option, getattr(given, option))) for option in ("missing", "names"))
-    return Spelling(missing, decimal, given.date_format, given.encoding, given.sheet, names)
+    return Spelling(missing, decimal, given.date_format, given.encoding, given.sheet, names, habits=dict(task.habits))
 
 
 def _names(option: str, value: Any) -> list[str]:

@@ -36,6 +36,7 @@ class Task:
     stop: str | None = None
     period: float | None = None
     derived: tuple[str, ...] = ()  # the features that `period` adds
+    habits: dict[str, Any] = field(default_factory=dict)  # how the columns were written: `Spelling.habits`
 
     @classmethod
     def of(cls, options: Any) -> "Task":

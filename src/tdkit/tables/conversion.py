@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from tdkit.tables import parsing
+from tdkit.tables import parsing, shortcuts
 from tdkit.tables.columns import WHOLE, Column, text_column
 from tdkit.tables.labels import as_id
 from tdkit.tables.spelling import NO_LABEL, NO_NUMBER, TRUTH, Spelling
@@ -88,16 +89,23 @@ def _may_be_times(column: Column, want: str, spelling: Spelling) -> bool:
 
 def _parsed(name: str, values: Any, want: str, spelling: Spelling, where: Where) -> Column | None:
     codes, distinct = pd.factorize(values)
-    if not isinstance(values, np.ndarray):
-        distinct = pa.array(map(spelling.written, distinct.tolist()), pa.string())
+    is_text = not isinstance(values, np.ndarray)
+    if is_text and values.dtype == object and any(isinstance(cell, float) for cell in distinct):
+        spelling = replace(spelling, shown_mark=".")  # as `Spelling.written` will write them
 
     def first_use(word: int) -> str:
         return where(int(np.argmax(codes == word)))
 
-    uses = np.bincount(codes + 1, minlength=len(distinct) + 1)[1:]
-    found = parsing.parsed(name, distinct, uses, want, spelling, first_use)
-    column = None if found is None else _native(found, spelling)
-    return column and Column(column.kind, np.append(column.values, np.nan)[codes])
+    column = None
+    if len(distinct) <= shortcuts.FEW:
+        column = shortcuts.read(name, list(map(spelling.written, distinct.tolist())), want, spelling)
+    if column is None:
+        if is_text:
+            distinct = pa.array(map(spelling.written, distinct.tolist()), pa.string())
+        uses = np.bincount(codes + 1, minlength=len(distinct) + 1)[1:]
+        found = parsing.parsed(name, distinct, uses, want, spelling, first_use)
+        column = None if found is None else _native(found, spelling)
+    return None if column is None else Column(column.kind, np.append(column.values, np.nan)[codes])
 
 
 def _flags_or_labels(name: str, text: Column, want: str, spelling: Spelling, where: Where) -> Column:

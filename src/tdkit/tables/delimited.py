@@ -23,7 +23,8 @@ class TextLayout(NamedTuple):
 
     names: list[str]
     delimiter: str
-    usual_mark: str | None  # the decimal mark that its numbers suggest
+    shown_mark: str | None  # these two are as in `Spelling`
+    usual_mark: str | None
     first_line: int = 1  # of the original file
 
 
@@ -59,13 +60,14 @@ def copy_text(path: Path, out: Path, spelling: Spelling, expected: Iterable[str]
             if not last.endswith("\n"):  # so that each row has its line break to be counted by
                 copy.write("\n")
     marks = decimal_marks({cell for cells, _ in rows[start:] for cell in cells})
-    if len(marks) == 1:
-        usual_mark = marks.pop()
+    shown_mark = min(marks) if len(marks) == 1 else None
+    if shown_mark:
+        usual_mark = shown_mark
     elif delimiter == ";" or (marks and delimiter != ","):  # 1.234 is as likely to be a thousand as not
         usual_mark = None
     else:
         usual_mark = "."
-    return TextLayout(names, delimiter, usual_mark, skipped + 1)
+    return TextLayout(names, delimiter, shown_mark, usual_mark, skipped + 1)
 
 
 def copy_sheet(path: Path, out: Path, spelling: Spelling, expected: Iterable[str]) -> TextLayout:
@@ -96,8 +98,9 @@ def copy_sheet(path: Path, out: Path, spelling: Spelling, expected: Iterable[str
         )
     # A number that was typed as text may have points between its thousands.
     texts = (cell for row in sheets[best][start : start + HEAD] for cell in row if isinstance(cell, str))
-    doubtful = any(re.fullmatch(r"\W*[1-9]\d{0,2}(\.\d{3})+\W*", text) for text in texts)
-    return TextLayout(names, ",", None if doubtful else ".")
+    if any(re.fullmatch(r"\W*[1-9]\d{0,2}(\.\d{3})+\W*", text) for text in texts):
+        return TextLayout(names, ",", shown_mark=",", usual_mark=None)
+    return TextLayout(names, ",", shown_mark=".", usual_mark=".")
 
 
 def _split(lines: list[str], delimiter: str) -> list[tuple[list[str], int]]:

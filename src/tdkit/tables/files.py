@@ -17,7 +17,7 @@ import duckdb
 import numpy as np
 import pyarrow as pa
 
-from tdkit.core import arrays
+from tdkit.core import arrays, checks
 from tdkit.tables import delimited, parquet, parsing, row_checks
 from tdkit.tables.conversion import typed
 from tdkit.tables.frames import Columns, OpenTable, row_name
@@ -89,7 +89,10 @@ class File(OpenTable):
         else:
             copy = delimited.copy_sheet if suffix in WORKBOOKS else delimited.copy_text
             layout = copy(path, folder / "rows", spelling, expected)
-            names, spelling = layout.names, replace(spelling, usual_mark=layout.usual_mark)
+            names = layout.names
+            spelling = replace(
+                spelling, delimiter=layout.delimiter, shown_mark=layout.shown_mark, usual_mark=layout.usual_mark
+            )
             self._load_text(layout)
         super().__init__(names, spelling)
         self.types = list(self.described("rows").values())
@@ -184,6 +187,19 @@ class File(OpenTable):
         if (self.folder / "rows").stat().st_size > LARGE:
             self.limit_memory(columns)
         return int(self.run(f"CREATE OR REPLACE TABLE rows AS {query}").fetchall()[0][0])
+
+    def refuse_margins(self, sequence: str | None, time: str) -> None:
+        if not self.untyped or self.rows < 2:
+            return
+        found = [self.matches(name)[:1] if name else [] for name in (sequence, time)]
+        ids, times = (f"c{places[0]}" if places else None for places in found)
+        if margin := row_checks.margin(self.database, ids, times):
+            rowid, *cells = margin
+            shown = checks.show.repr(", ".join(filter(None, cells)))
+            raise ValueError(
+                f"The table's {self._row_name(rowid)}, {shown}, looks like totals, units or a note, and not "
+                f"like a step of a sequence. Remove it, or fill in its {time!r} and its id"
+            )
 
     def _row_name(self, rowid: int) -> str:
         return row_name(

@@ -59,6 +59,9 @@ class OpenTable:
         """
         raise NotImplementedError
 
+    def refuse_margins(self, sequence: str | None, time: str) -> None:
+        """Refuse a spreadsheet's row of units or of totals, which would pass for data."""
+
     def as_given(self, name: str, column: Column) -> Any:
         """A column that was read, in a type that joins with the user's own."""
         return column.plain()
@@ -122,7 +125,7 @@ def one_value(name: str, value: Any, want: str, spelling: Spelling) -> Column:
 
 
 def _series(column: Any, dtype: Any) -> Any:
-    if str(dtype).startswith("dictionary"):
+    if str(dtype).startswith(("dictionary", "extension<pandas")):
         return column.to_pandas()
     categorical = str(dtype).startswith(("Categorical", "Enum"))
     return pd.Series(np.asarray(column), dtype="category" if categorical else None, copy=False)

@@ -2,9 +2,11 @@
 
 import glob
 import itertools
+import json
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
@@ -62,6 +64,28 @@ def _conversions(schema: Any, mixed: set[str]) -> str:
             conversions.append(
                 f"to_microseconds(({cell} * {_MICROSECONDS[field.type.unit]:e})::BIGINT) AS {cell}"
             )
+        elif frequency := _frequency(field):
+            conversions.append(f"{_period_start(cell, frequency)} AS {cell}")
         elif field.type == pa.float32() and field.name in mixed:  # it would round another file's integers
             conversions.append(f"{cell}::DOUBLE AS {cell}")
     return f"REPLACE ({', '.join(conversions)})" if conversions else ""
+
+
+def _frequency(field: Any) -> str | None:
+    """Of a column of pandas' periods. Arrow knows their type only once pandas has used it."""
+    notes = field.metadata or {}
+    if notes.get(b"ARROW:extension:name") == b"pandas.period":
+        return str(json.loads(notes[b"ARROW:extension:metadata"])["freq"])
+    return getattr(field.type, "freq", None)
+
+
+def _period_start(cell: str, frequency: str) -> str:
+    """A period is stored as a count from the one that holds the start of 1970."""
+    if frequency == "B":  # business days are uneven, so they stay a count
+        return cell
+    zero, one = (pd.Period(ordinal=count, freq=frequency).start_time for count in (0, 1))
+    if (one - zero).days >= 28:
+        step = f"to_months(({cell} * {round((one - zero).days / 30.4)})::INTEGER)"
+    else:
+        step = f"to_microseconds(({cell} * {(one - zero).value / 1000})::BIGINT)"
+    return f"TIMESTAMP '{zero}' + {step}"

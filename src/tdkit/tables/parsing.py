@@ -117,7 +117,8 @@ class Parser:
     def _plain(self) -> tuple[str, str] | None:
         """Most columns were written by a program, and a cast reads them far quicker than `_spelled` would."""
         cell, spelling = self.cell, self.spelling
-        readings = {"number": notation.plain_number(cell, spelling.decimal or spelling.usual_mark)}
+        mark = spelling.likely_mark(self.name)
+        readings = {"number": notation.plain_number(cell, mark)}
         if not spelling.date_format:
             readings["date"] = notation.iso_time(cell)
         given = f"NOT list_contains({listed(spelling.blanks(NO_NUMBER))}, lower(trim({cell})))"
@@ -126,6 +127,8 @@ class Parser:
             if not self._first(
                 f"SELECT 1 FROM rows WHERE CASE WHEN {value} IS NULL THEN {given} END LIMIT 1"
             ):
+                if kind == "number" and mark and mark == spelling.shown_mark:
+                    self._remember(way=mark)
                 return kind, f"CASE WHEN {given} THEN {value} END" if spelling.missing else value
         return None
 
@@ -152,18 +155,31 @@ class Parser:
                 break
         if self.want == "any" and best <= MOST_WORDS and self._leading(readings, "uses")[0] <= MOST_ROWS:
             return "text", None
-        if kind == "number" and (mark := self.spelling.decimal):
-            readings = {mark: self._numbers(words)[mark]}
+        if kind == "number":
+            self._keep_to_one_unit("".join(_currency_and_unit(words)).strip())
+            if mark := self.spelling.decimal:
+                readings = {mark: self._numbers(words)[mark]}
         return kind, self._settled(kind, readings)
 
+    def _remember(self, **found: str) -> None:
+        if "way" in found:
+            found["delimiter"] = self.spelling.delimiter
+        self.spelling.habits[self.name] = tuple(self.spelling.habit(self.name)._replace(**found))
+
+    def _keep_to_one_unit(self, unit: str) -> None:
+        """Units are dropped, so 3 lb would pass for 3 kg."""
+        before = self.spelling.habit(self.name).unit
+        if unit and before and unit.casefold().removesuffix("s") != before.casefold().removesuffix("s"):
+            raise ValueError(
+                f"Column {self.name!r} is in {unit!r}, but it was in {before!r} when fitting. Convert it"
+            )
+        if unit:
+            self._remember(unit=unit)
+
     def _numbers(self, words: list[str]) -> dict[str, str]:
-        """A reading for each decimal mark. A column may have one unit and one currency."""
-        unit = _WITH_UNIT.fullmatch(words[0])
-        suffix = unit[1] if unit and all(word.endswith(unit[1]) for word in words) else ""
-        currency = re.search(notation.CURRENCY, "".join(words))
-        return {
-            mark: notation.number("word", mark, suffix, currency[0] if currency else "$") for mark in ".,"
-        }
+        """A reading for each decimal mark."""
+        currency, unit = _currency_and_unit(words)
+        return {mark: notation.number("word", mark, unit, currency or "$") for mark in ".,"}
 
     def _times(self) -> dict[str, str]:
         if self.spelling.date_format:
@@ -193,37 +209,52 @@ class Parser:
 
     def _settled(self, kind: str, readings: dict[str, str]) -> str:
         """The one way to read every word, as a look-up, so that each distinct word is parsed once."""
-        ways = list(readings)
         table = f"{kind}s_{self.cell}"
-        values = ", ".join(f"{readings[way]} AS v{i}" for i, way in enumerate(ways))
-        self.database.execute(f"CREATE OR REPLACE TEMP TABLE {table} AS SELECT *, {values} FROM words")
+        values = {way: f"v{i}" for i, way in enumerate(readings)}
+        selected = ", ".join(f"{readings[way]} AS {value}" for way, value in values.items())
+        self.database.execute(f"CREATE OR REPLACE TEMP TABLE {table} AS SELECT *, {selected} FROM words")
 
         def first(condition: str, also: str = "") -> Any:
             return self._first(
                 f"SELECT row, word, {also} FROM {table} WHERE {condition} ORDER BY row LIMIT 1"
             )
 
-        unread = [first(f"v{i} IS NULL") for i in range(len(ways))]
-        whole = [i for i, failure in enumerate(unread) if failure is None]
-        if not whole:
-            raise self._unreadable(kind, *max(unread))
-        for other in whole[1:]:
-            if differing := first(f"v{whole[0]} <> v{other}", f"v{whole[0]}, v{other}"):
-                row, word, one, another = differing
-                place = f"{word!r} in {self.where(row)}"
+        unread = {way: first(f"{value} IS NULL") for way, value in values.items()}
+        possible = [way for way in readings if unread[way] is None]
+        if not possible:
+            raise self._unreadable(kind, *max(unread.values()))
+        chosen, *others = possible
+        if not others:
+            self._remember(way=chosen)
+        for other in others:
+            ours, theirs = values[chosen], values[other]
+            if differing := first(f"{ours} <> {theirs}", f"{ours}, {theirs}"):
                 if kind == "date":
-                    raise ValueError(
-                        f"Column {self.name!r} has ambiguous dates: {place} could be {ways[whole[0]]} or "
-                        f"{ways[other]}. Say which with date_format (--date-format), such as %d/%m/%Y or "
-                        "%y-%m-%d"
-                    )
-                if self.spelling.usual_mark is None or self.spelling.usual_mark not in word:
-                    raise ValueError(
-                        f"Column {self.name!r} has ambiguous numbers: {place} could be {one:g} or "
-                        f"{another:g}. Give the decimal mark as decimal (--decimal), '.' or ','"
-                    )
-                whole = [ways.index(self.spelling.usual_mark)]
-        return f"(SELECT v{whole[0]} FROM {table} WHERE cell = {self.cell})"
+                    chosen = self._order_among(possible, other, *differing[:2])
+                else:
+                    chosen = self._mark_for(*differing)
+                break
+        return f"(SELECT {values[chosen]} FROM {table} WHERE cell = {self.cell})"
+
+    def _order_among(self, orders: list[str], other: str, row: int, word: str) -> str:
+        """For a column that the first of the `orders` and the `other` read differently."""
+        if (usual := self.spelling.habit(self.name).way) in orders:
+            return usual
+        raise ValueError(
+            f"Column {self.name!r} has ambiguous dates: {word!r} in {self.where(row)} could be {orders[0]} "
+            f"or {other}. Say which with date_format (--date-format), such as %d/%m/%Y or %y-%m-%d"
+        )
+
+    def _mark_for(self, row: int, word: str, one: float, another: float) -> str:
+        """For a column that the two decimal marks read differently."""
+        mark = self.spelling.likely_mark(self.name)
+        if mark and (mark in word or self.spelling.certain_mark(self.name)):
+            self._remember(way=mark)
+            return mark
+        raise ValueError(
+            f"Column {self.name!r} has ambiguous numbers: {word!r} in {self.where(row)} could be {one:g} or "
+            f"{another:g}. Give the decimal mark as decimal (--decimal), '.' or ','"
+        )
 
     def _unreadable(self, kind: str, row: int, word: str) -> ValueError:
         if kind == "date" or self.want == "time":
@@ -240,6 +271,13 @@ class Parser:
             f"Column {self.name!r} should hold {kind}s, but {self.where(row)} has {show.repr(word)}. Correct "
             f"it, or if it means that there is no value, pass it as missing (--missing). {fix}"
         )
+
+
+def _currency_and_unit(words: list[str]) -> tuple[str, str]:
+    """A column may have one of each."""
+    currency, unit = re.search(notation.CURRENCY, "".join(words)), _WITH_UNIT.fullmatch(words[0])
+    is_shared = unit is not None and all(word.endswith(unit[1]) for word in words)
+    return currency[0] if currency else "", unit[1] if unit and is_shared else ""
 
 
 def _share(pattern: str, words: list[str]) -> float:

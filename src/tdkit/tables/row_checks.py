@@ -7,8 +7,11 @@ line has neither fault. Any other is gone through line by line here, which is sl
 import csv
 import re
 from pathlib import Path
+from typing import Any
 
 from tdkit.tables.delimited import TextLayout
+
+_TOTALS = r"(?i)\s*(grand |sub-?)?(totals?|sum|average|mean):?\s*"
 
 
 def is_a_row_a_line(path: Path, rows: int) -> bool:
@@ -52,6 +55,24 @@ def checked_rows(path: Path, layout: TextLayout) -> int:
             "not cut off there, fill that row out with empty cells, or remove it"
         )
     return rows
+
+
+def margin(database: Any, ids: str | None, times: str | None) -> Any:
+    """The `rowid` and cells of the first or last of the table `rows`, if it is units, totals or a note.
+
+    Such a row lacks the id or the time that most rows have, or is called "Total" where no other row is.
+    """
+    signs = {f"regexp_full_match({ids or 'c0'}, '{_TOTALS}')": "= 1"}
+    if ids:
+        signs[f"coalesce(trim({ids}), '') = ''"] = "* 2 <= count(*)"
+    if times:
+        signs[f"NOT regexp_matches(coalesce({times}, ''), '\\d')"] = "* 2 <= count(*)"
+    edges = database.execute("SELECT min(rowid), max(rowid) FROM rows").fetchone()
+    for sign, is_rare in signs.items():
+        row = database.execute(f"SELECT rowid, * FROM rows WHERE rowid IN {edges} AND {sign}").fetchone()
+        if row and database.execute(f"SELECT count_if({sign}) {is_rare} FROM rows").fetchone()[0]:
+            return row
+    return None
 
 
 def _are_rows(cells: list[str], previous: list[str], layout: TextLayout) -> bool:
