@@ -51,6 +51,17 @@ class Rebuilt(Paying, gymnasium.utils.EzPickle):
         gymnasium.utils.EzPickle.__init__(self)
 
 
+class Simulated(Rebuilt):
+    """As in Box2D, each episode has a world that cannot be pickled."""
+
+    def reset(self, *, seed=None, options=None):
+        self.world = threading.Lock()
+        return super().reset(seed=seed)
+
+    def reward(self):
+        return self.pay * (not self.world.locked())
+
+
 class Called(Paying):
     def reward(self):
         return self.pays()
@@ -72,6 +83,14 @@ def edited(env, **attributes):
 
 def score(agent, **options):
     return td.evaluate(agent, 2, **options).mean
+
+
+def test_a_world_that_reset_makes_anew_need_not_be_copied():
+    agent = td.QLearning(env := edited(Simulated(), pay=7.0, length=2))
+    agent.learn(steps=1)
+    results = td.sweep(td.QLearning, env, seeds=1, episodes=1, workers=1)
+    assert results.best().score == 14
+    assert copy.deepcopy(agent).learn(episodes=1).steps == 2
 
 
 @pytest.mark.parametrize("extra", [{}, {"lock": threading.Lock()}])

@@ -8,6 +8,7 @@ from tdkit.core.random import Random
 from tdkit.engine.agent import NO_LIMIT
 from tdkit.engine.loop import CheckedMasks, CheckedWorld, Masks, NoMasks, World
 from tdkit.envs import stepping
+from tdkit.envs.instances import packing
 from tdkit.envs.problem import Problem
 from tdkit.envs.spaces import Opaque
 from tdkit.experience.stepper import Stepper
@@ -27,9 +28,15 @@ class GymWorld:
         self.env, self.random, self.masked = problem.env, random, problem.masked
         self.decode, self.seeded = problem.actions.decode, False
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy of an environment that is rebuilt by its constructor, as Box2D's are, has no episode."""
+        is_rebuilt = bool(packing.self_pickling_layers(self.env)) and not packing.can_pack(self.env)
+        return vars(self) | {"carries_on": not is_rebuilt}
+
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
-        self._users.setdefault(id(self.env.unwrapped), self)
+        if vars(self).pop("carries_on", True):
+            self._users.setdefault(id(self.env.unwrapped), self)
 
     @classmethod
     def disturb(cls, env: Any) -> None:

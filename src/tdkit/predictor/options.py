@@ -104,7 +104,9 @@ def spelling_of(given: Any, task: Task) -> Spelling:
         if not isinstance(getattr(given, name), str | None):
             raise TypeError(f"{name} must be text, not {checks.show.repr(getattr(given, name))}")
     missing, names = (tuple(_names(option, getattr(given, option))) for option in ("missing", "names"))
-    return Spelling(missing, decimal, given.date_format, given.encoding, given.sheet, names, habits=dict(task.habits))
+    return Spelling(
+        missing, decimal, given.date_format, given.encoding, given.sheet, names, habits=dict(task.habits)
+    )
 
 
 def _names(option: str, value: Any) -> list[str]:

@@ -22,7 +22,7 @@ from tdkit.tables import delimited, parquet, parsing, row_checks
 from tdkit.tables.conversion import typed
 from tdkit.tables.frames import Columns, OpenTable, row_name
 from tdkit.tables.notation import literal
-from tdkit.tables.spelling import Spelling
+from tdkit.tables.spelling import NO_NUMBER, Spelling
 
 JSON = (".jsonl", ".ndjson", ".json")
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
@@ -91,7 +91,10 @@ class File(OpenTable):
             layout = copy(path, folder / "rows", spelling, expected)
             names = layout.names
             spelling = replace(
-                spelling, delimiter=layout.delimiter, shown_mark=layout.shown_mark, usual_mark=layout.usual_mark
+                spelling,
+                delimiter=layout.delimiter,
+                shown_mark=layout.shown_mark,
+                usual_mark=layout.usual_mark,
             )
             self._load_text(layout)
         super().__init__(names, spelling)
@@ -193,7 +196,7 @@ class File(OpenTable):
             return
         found = [self.matches(name)[:1] if name else [] for name in (sequence, time)]
         ids, times = (f"c{places[0]}" if places else None for places in found)
-        if margin := row_checks.margin(self.database, ids, times):
+        if margin := row_checks.margin(self.database, self.rows, ids, times, self.spelling.blanks(NO_NUMBER)):
             rowid, *cells = margin
             shown = checks.show.repr(", ".join(filter(None, cells)))
             raise ValueError(

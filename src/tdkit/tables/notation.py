@@ -7,11 +7,12 @@ import re
 from collections.abc import Iterable
 from datetime import datetime
 
-CURRENCY = "[$€£¥₹]"
+CURRENCY = r"(?:(?:US|R|A|C|NZ|HK|S)?\$|[€£¥₹]|^(?:USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|BRL|SEK|PLN) )"
+JOINED_UNITS = "[km]?g|lbs?|[kcm]m|ms|min|ml|kWh|kW|mph"  # that need no space: in 4G or 12A it is a code
 _MONTH_NAMES = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
 _MONTH_ENDINGS = "uary|ruary|ch|il|e|y|ust|tember|t|ober|ember"
 _DAY_NAMES = "mon|tue|wed|thu|fri|sat|sun"
-PROMISING = rf"(?i)\W*\d.*|(q|{_MONTH_NAMES}|{_DAY_NAMES}).*\d.*"  # every number and time here is like this
+PROMISING = rf"(?i)\W*\d.*|({CURRENCY}|q|{_MONTH_NAMES}|{_DAY_NAMES}).*\d.*"  # every number and time here is like this
 
 # Digits in groups of three (or of two, as in India), a fraction and an exponent, by the decimal mark.
 _NUMBER = {
@@ -125,6 +126,7 @@ def time(word: str, order: str) -> str:
 
     A zone is an offset, Z, UTC or GMT. Other names are not read: BST is British, or Bangladeshi.
     """
+    word = _replaced(word, r"(\d\d:\d\d:\d\d) (\d{4})$", r"\2 \1")  # C's ctime puts the year last
     written = _replaced(word, f"[T, ]+{_CLOCK}$")
     day = _replaced(f"lower({written})", f"^({_DAY_NAMES})[a-z]*[., ]+")
     day = _replaced(day, r"(\d)(st|nd|rd|th)\b", r"\1")
@@ -137,7 +139,7 @@ def time(word: str, order: str) -> str:
     if order == "month/day/year":
         midnight = f"CASE WHEN NOT regexp_matches({word}, '^\\d+\\.') THEN {midnight} END"  # dots: day first
     clock = f"coalesce(nullif(regexp_extract({word}, {literal(_CLOCK)}), ''), '0:00')"
-    clock = _strptime(_replaced(_replaced(clock, r" |Z$|UTC|GMT"), r"(\.\d{6})\d+", r"\1"), _CLOCKS)
+    clock = _strptime(_replaced(_replaced(clock, r" |Z$|UTC|GMT"), r"[.,](\d{1,6})\d*", r".\1"), _CLOCKS)
 
     quarter = f"regexp_extract({word}, '[Qq](\\d)', 1)::INTEGER"
     year = f"regexp_extract({word}, '\\d{{4}}')::INTEGER"

@@ -23,7 +23,7 @@ from tdkit.tables.spelling import NO_NUMBER, TRUTH, Spelling
 SAMPLE = 200  # distinct words by which a column's kind is judged
 MOST_WORDS = 0.5  # if more of them are numbers or times, the rest are mistakes and not further labels
 MOST_ROWS = 0.9  # likewise by rows, for a column of a few distinct numbers and one stray word
-_WITH_UNIT = re.compile(r"[-+\d.,]*\d( ?°[CF]?| [^\W\d][^\s\d]*)")
+_WITH_UNIT = re.compile(rf"[-+\d.,]*\d( ?°[CF]?| [^\W\d][^\s\d]*|{notation.JOINED_UNITS})")
 
 
 def connect(**settings: Any) -> Any:

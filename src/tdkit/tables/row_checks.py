@@ -10,8 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from tdkit.tables.delimited import TextLayout
+from tdkit.tables.notation import listed, literal
 
-_TOTALS = r"(?i)\s*(grand |sub-?)?(totals?|sum|average|mean):?\s*"
+_TOTALS = r"(?i)\s*(grand |sub-?)?(total[es]?|summe|sum|gesamt|average|mean):?\s*"
 
 
 def is_a_row_a_line(path: Path, rows: int) -> bool:
@@ -57,22 +58,29 @@ def checked_rows(path: Path, layout: TextLayout) -> int:
     return rows
 
 
-def margin(database: Any, ids: str | None, times: str | None) -> Any:
+def margin(database: Any, rows: int, ids: str | None, times: str | None, blanks: list[str]) -> Any:
     """The `rowid` and cells of the first or last of the table `rows`, if it is units, totals or a note.
 
-    Such a row lacks the id or the time that most rows have, or is called "Total" where no other row is.
+    Such a row is called "Total", or has a word for its time, or has a digit in neither its time nor its id.
+    Each of those is a sign only where the other rows differ.
     """
-    signs = {f"regexp_full_match({ids or 'c0'}, '{_TOTALS}')": "= 1"}
-    if ids:
-        signs[f"coalesce(trim({ids}), '') = ''"] = "* 2 <= count(*)"
+    is_total = f"regexp_full_match({ids or 'c0'}, {literal(_TOTALS)})"
+    signs = {is_total: 1}  # with the most rows that may show each
     if times:
-        signs[f"NOT regexp_matches(coalesce({times}, ''), '\\d')"] = "* 2 <= count(*)"
+        is_given = f"NOT list_contains({listed(blanks)}, lower(trim({times})))"
+        signs[f"NOT {_has_digit(times)} AND {is_given}"] = rows // 2
+    if times and ids:
+        signs[f"NOT {_has_digit(times)} AND NOT {_has_digit(ids)}"] = rows // 2
     edges = database.execute("SELECT min(rowid), max(rowid) FROM rows").fetchone()
-    for sign, is_rare in signs.items():
+    for sign, most in signs.items():
         row = database.execute(f"SELECT rowid, * FROM rows WHERE rowid IN {edges} AND {sign}").fetchone()
-        if row and database.execute(f"SELECT count_if({sign}) {is_rare} FROM rows").fetchone()[0]:
+        if row and database.execute(f"SELECT count_if({sign}) FROM rows").fetchone()[0] <= most:
             return row
     return None
+
+
+def _has_digit(cell: str) -> str:
+    return f"regexp_matches(coalesce({cell}, ''), '[0-9]')"
 
 
 def _are_rows(cells: list[str], previous: list[str], layout: TextLayout) -> bool:

@@ -43,9 +43,10 @@ class Spelling:
         return self.decimal or (way if remembered else None)
 
     def likely_mark(self, name: str) -> str | None:
-        """Failing a certain mark, the file's usual one, unless the column used to have the other."""
-        agrees = self.habit(name).way in ("", self.usual_mark)
-        return self.certain_mark(name) or (self.usual_mark if agrees else None)
+        """Failing a certain mark, the file's usual one, unless such a file has had the other."""
+        way, delimiter, _ = self.habit(name)
+        is_unopposed = way in ("", self.usual_mark) or (self.shown_mark and delimiter != self.delimiter)
+        return self.certain_mark(name) or (self.usual_mark if is_unopposed else None)
 
     def blanks(self, usual: tuple[str, ...] = ()) -> list[str]:
         """The words that mean "no value", in lower case: the `usual` ones and the user's."""

@@ -13,7 +13,7 @@ from tdkit.core.files import replacing
 from tdkit.tables import parsing
 from tdkit.tables.columns import WHOLE
 from tdkit.tables.files import File
-from tdkit.tables.notation import literal
+from tdkit.tables.notation import CURRENCY, JOINED_UNITS, literal
 
 FORMATS = {
     ".csv": "FORMAT csv",
@@ -26,7 +26,7 @@ SPREADSHEETS = (".csv", ".tsv")
 _FORMULA = r"\s*[=+@\t\r-].*"
 _HARMLESS = r"\s*[+-]?[$€£]?[\d.,' ]*([eE][+-]?\d+)?%?\s*"  # a signed number
 # What a number would lose: a code's leading zero or plus, a long id's last digits, a unit or a currency.
-_MORE_THAN_A_NUMBER = r"^\s*(\+|0\d+\s*$|\d{16,}\s*$|[$€£¥₹])|\d\s*([$€£¥₹%]|°.?|\s\pL+)\s*$"
+_MORE_THAN_A_NUMBER = rf"^\s*(\+|0\d+\s*$|\d{{16,}}\s*$)|{CURRENCY}|\d(\s*(%|°.?|\s\pL+)|{JOINED_UNITS})\s*$"
 
 
 def output_format(path: Path) -> str:
@@ -54,8 +54,9 @@ def write_beside(
     """
     database, cells = file.database, [f"c{i}" for i in range(len(file.names))]
     if file.untyped and suffix not in SPREADSHEETS:
-        known = {i: want for name, want in (wants or {}).items() for i in file.matches(name)}
-        cells = [_typed_cell(file, i, known.get(i)) for i in range(len(cells))]
+        wants = wants or {}
+        names = dict(enumerate(file.names)) | {i: name for name in wants for i in file.matches(name)}
+        cells = [_typed_cell(file, cells[i], name, wants.get(name)) for i, name in names.items()]
     database.register("added", pd.DataFrame({f"a{i}": values for i, values in enumerate(added.values())}))
     listed = ", ".join([*cells, *(f"a{i}" for i in range(len(added)))])
     query = f"SELECT {listed} FROM (SELECT *, rowid AS rowid FROM rows) POSITIONAL JOIN added"
@@ -76,9 +77,8 @@ def _other_names(names: list[str], ours: list[str]) -> list[str]:
     return result
 
 
-def _typed_cell(file: File, i: int, want: str | None) -> str:
+def _typed_cell(file: File, cell: str, name: str, want: str | None) -> str:
     """A column of text as numbers, dates or booleans, where that is certain and loses nothing."""
-    cell = f"c{i}"
 
     def some(condition: str) -> bool:
         return bool(file.database.execute(f"SELECT 1 FROM rows WHERE {condition} LIMIT 1").fetchall())
@@ -92,7 +92,7 @@ def _typed_cell(file: File, i: int, want: str | None) -> str:
     if want is None and some(f"regexp_matches({cell}, {literal(_MORE_THAN_A_NUMBER)})"):
         return cell
     try:
-        return parsing.Parser(file.database, cell, cell, "any", file.spelling, str).of_text() or cell
+        return parsing.Parser(file.database, cell, name, "any", file.spelling, str).of_text() or cell
     except ValueError:  # nothing depends on this column, so it may stay as it was written
         return cell
 

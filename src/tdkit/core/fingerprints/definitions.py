@@ -98,10 +98,10 @@ def _reached(definition: Any) -> list[Any]:
 
 
 def _users_module(module: types.ModuleType) -> bool:
-    file = getattr(module, "__file__", None)
-    return (
-        bool(file) and not str(file).startswith(_LIBRARIES) and module.__name__.split(".")[0] not in _BY_NAME
-    )
+    """Libraries may also be installed for one user, or in the Python that an environment is built on."""
+    file = getattr(module, "__file__", None) or ""
+    is_installed = file.startswith(_LIBRARIES) or "site-packages" in file or "dist-packages" in file
+    return bool(file) and not is_installed and module.__name__.split(".")[0] not in _BY_NAME
 
 
 def _is_code(value: Any) -> bool:

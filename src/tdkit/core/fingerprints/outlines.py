@@ -86,6 +86,10 @@ class _Outliner:
         match value:
             case None | str() | bytes() | PurePath():
                 return repr(value)
+            case np.timedelta64() if not isinstance(value.item(), int):  # NumPy calls it an integer
+                return str(value)
+            case np.ndarray() if value.dtype.hasobject and not value.ndim:
+                return outline(value.item())
             case numbers.Integral() | np.bool_():
                 return int(value)
             case numbers.Real():

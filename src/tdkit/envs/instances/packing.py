@@ -4,6 +4,7 @@
 leaves a closure reading the original, parts an array from its views, and shares a pipe between two owners.
 """
 
+import inspect
 import io
 import pickle
 import types
@@ -12,8 +13,10 @@ from typing import Any, NamedTuple
 import cloudpickle
 import gymnasium
 import numpy as np
+from gymnasium.utils import EzPickle
 
 from tdkit.core.compiler.functions import Inline
+from tdkit.core.fingerprints.bytecode import names_in
 from tdkit.core.fingerprints.definitions import globals_of
 from tdkit.envs.instances.settings import digests
 from tdkit.envs.known import layers
@@ -34,14 +37,15 @@ class Packed(NamedTuple):
 
 
 def pack(env: Any) -> Packed:
-    """Raises ValueError, with the reason, unless a copy is sure to be the same as the original."""
+    """Raises ValueError, with the reason, unless a copy is sure to be the same from its next `reset` on."""
+    left_out = set() if can_pack(env) else _rebuilt_by_reset(env.unwrapped)
     try:
-        packed = _packed(env)
+        packed = _packed(env, left_out)
         copy = packed.unpack()
     except Exception as error:  # each library has its own way to refuse
         raise ValueError(str(error)) from None
     ours, theirs = digests(env.unwrapped), digests(copy.unwrapped)
-    if changed := [name for name in ours if ours[name] != theirs.get(name)]:
+    if changed := [name for name in ours if ours[name] != theirs.get(name) and name not in left_out]:
         raise ValueError(f"a copy of its {changed[0]} differs from the original")
     return packed
 
@@ -49,7 +53,7 @@ def pack(env: Any) -> Packed:
 def can_pack(env: Any) -> bool:
     """Does it hold nothing but memory?"""
     try:
-        _packed(env)
+        _packed(env, set())
     except Exception:
         return False
     return True
@@ -71,16 +75,26 @@ def self_pickling_layers(env: Any) -> list[Any]:
     ]
 
 
-def _packed(env: Any) -> Packed:
+def _rebuilt_by_reset(inner: Any) -> set[str]:
+    """The attributes, such as Box2D's bodies, that an `EzPickle` copy may take from its constructor."""
+    if not isinstance(inner, EzPickle):
+        return set()
+    resets = [vars(cls)["reset"] for cls in type(inner).__mro__ if "reset" in vars(cls)]
+    assigned = {name for reset in resets for name in names_in(inspect.unwrap(reset).__code__, "STORE_ATTR")}
+    return {name for name, held in vars(inner).items() if name in assigned and not can_pack(held)}
+
+
+def _packed(env: Any, left_out: set[str]) -> Packed:
     file = io.BytesIO()
-    packer = _Packer(file)
+    packer = _Packer(file, left_out)
     packer.dump(env)
     return Packed(file.getvalue(), packer.shared)
 
 
 class _Packer(cloudpickle.Pickler):  # type: ignore[misc]
-    def __init__(self, file: io.BytesIO) -> None:
+    def __init__(self, file: io.BytesIO, left_out: set[str]) -> None:
         super().__init__(file)
+        self._left_out = left_out
         self.shared: list[Any] = []
 
     def persistent_id(self, value: Any) -> int | None:
@@ -92,6 +106,9 @@ class _Packer(cloudpickle.Pickler):  # type: ignore[misc]
     def reducer_override(self, value: Any) -> Any:
         if hasattr(type(value), "__del__") and not isinstance(value, io.BytesIO | io.StringIO):
             raise pickle.PicklingError(f"a {type(value).__name__} owns something that a copy would free")
+        if self._left_out and isinstance(value, gymnasium.Env) and isinstance(value, EzPickle):
+            kept = {name: held for name, held in vars(value).items() if name not in self._left_out}
+            return _constructed, (type(value), value.__getstate__()), kept, None, None, _fill
         if isinstance(value, gymnasium.Env):
             return _blank, (type(value),), vars(value), None, None, _fill
         if type(value) is np.ndarray and _is_view(value):
@@ -129,6 +146,12 @@ def _view(base: Any, shape: Any, dtype: Any, offset: int, strides: Any) -> Any:
 
 def _blank(cls: type) -> Any:
     return object.__new__(cls)
+
+
+def _constructed(cls: type, arguments: dict[str, Any]) -> Any:
+    made = _blank(cls)
+    made.__setstate__(arguments)
+    return made
 
 
 def _fill(layer: Any, attributes: dict[str, Any]) -> None:

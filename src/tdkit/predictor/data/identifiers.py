@@ -11,7 +11,21 @@ import numpy as np
 from tdkit.core.arrays import Floats
 from tdkit.predictor.data.sequences import Sequences
 
-LAST_WORDS = {"id", "uid", "key", "ref", "code", "no", "nr", "num", "number", "#", "phone", "telephone", "ssn"}
+LAST_WORDS = {
+    "id",
+    "uid",
+    "key",
+    "ref",
+    "code",
+    "no",
+    "nr",
+    "num",
+    "number",
+    "#",
+    "phone",
+    "telephone",
+    "ssn",
+}
 OWN_VALUES = 0.9  # of the sequences must have a value that no other has. A few may be entered twice.
 SHOWN_BY = 5  # sequences, whose ids must match a column that is not named as an id
 COMPARED = 100  # sequences, at most

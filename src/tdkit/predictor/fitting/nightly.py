@@ -37,17 +37,22 @@ def check(task: Task, options: Options, until: Any, state: State) -> None:
         )
 
 
+def task_of(state: State) -> Task | None:
+    """With all that earlier tables have settled."""
+    if isinstance(state, Fit):
+        return state.task
+    return state[0] if state else None
+
+
 def updated(state: State, task: Task, options: Options, table: OpenTable) -> State:
     """The state after the table's rows."""
-    if isinstance(state, Fit):
-        task = state.task
-    else:
-        task = state[0] if state else with_features(task, options, table)
+    task = task_of(state) or with_features(task, options, table)
+    task = replace(task, habits=table.spelling.habits)
     sequences = Sequences.sort(task, table.read(task.wants()))
     if not len(sequences):
         return state
     if isinstance(state, Fit):
-        return update_fit(state.for_updates(), sequences, options)
+        return update_fit(replace(state.for_updates(), task=task), sequences, options)
     if state:
         sequences = state[1].resume(sequences)[0]
     study = Study(Loaded(sequences), task, replace(options, model="linear"), lambda: None)

@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Any
 
 from tdkit.core.arrays import Floats
-from tdkit.predictor.data import leaks, periods, watching
+from tdkit.predictor.data import identifiers, leaks, periods, watching
 from tdkit.predictor.data.censoring import FEWEST_UNITS, Folds
 from tdkit.predictor.data.census import Census
 from tdkit.predictor.data.preprocessing import MOST_FEATURES, RowEncoder
@@ -69,7 +69,9 @@ def study_of(table: OpenTable, task: Task, options: Options, until: Any, tick: C
     source = source_of(table, task, options.lags)
     if not len(source.head(task, 1)):
         raise ValueError("The table has no rows")
-    task = replace(task, until=watching.until_of(task, until, source, table.spelling))
+    task = replace(
+        task, habits=table.spelling.habits, until=watching.until_of(task, until, source, table.spelling)
+    )
     if task.timed_by:
         options.refuse_with(task.timed_by)
     if task.period:
@@ -100,6 +102,8 @@ class Study:
         self.source, self.options, self.tick = source, options, tick
         head = source.head(task, SAMPLE)
         task = with_kinds(head)
+        ids = set(identifiers.numeric_ids(head)) - set(options.features)
+        task = replace(task, features={name: kind for name, kind in task.features.items() if name not in ids})
         self.census: Census = source.total(task, passes.count)
         self.task = _with_outcomes(task, self.census) if isinstance(task.target, Outcome) else task
         if isinstance(task.target, Reward):
