@@ -199,6 +199,7 @@ def test_fingerprints_tell_apart_what_prints_alike():
     big = np.zeros((500, 500))
     values = [big, big + np.eye(500)[250], td.features.Table(big), td.features.Table(big + 1)]
     values += [lambda s: s + 1, lambda s: s + 2, partial(max, 1), partial(max, 2), partial(min, 2), "1", 1]
+    values += [np.timedelta64(1, "D"), np.timedelta64(2, "D"), np.array(None)]
     assert len(set(map(fingerprint, values))) == len(values)
     assert fingerprint([1, (lambda s: s + 1), {"a": 1, "b": 2}]) == fingerprint(
         (1.0, values[4], {"b": 2, "a": 1})
@@ -228,6 +229,13 @@ def test_the_first_format_still_opens_and_resumes(tmp_path, made):
     saved.report(tmp_path / "report.html")
     with pytest.raises(ValueError, match=r"Call td\.sweep again"):
         saved.best()
+
+
+def test_a_folder_of_the_first_release_takes_no_runs_of_ppo(tmp_path):
+    shutil.copytree(FIXTURE, tmp_path, dirs_exist_ok=True)
+    with pytest.raises(ValueError, match="runs of PPO cannot be added"):
+        sweep(tmp_path, algorithms=[td.Sarsa, td.PPO])
+    assert (tmp_path / "sweep.json").read_bytes() == (FIXTURE / "sweep.json").read_bytes()
 
 
 @pytest.mark.parametrize("pattern", ["sweep.json", "runs/*.parquet"])

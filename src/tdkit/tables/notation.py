@@ -12,7 +12,8 @@ JOINED_UNITS = "[km]?g|lbs?|[kcm]m|ms|min|ml|kWh|kW|mph"  # that need no space: 
 _MONTH_NAMES = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
 _MONTH_ENDINGS = "uary|ruary|ch|il|e|y|ust|tember|t|ober|ember"
 _DAY_NAMES = "mon|tue|wed|thu|fri|sat|sun"
-PROMISING = rf"(?i)\W*\d.*|({CURRENCY}|q|{_MONTH_NAMES}|{_DAY_NAMES}).*\d.*"  # every number and time here is like this
+# Every number and time here is like this.
+PROMISING = rf"(?i)\W*\d.*|({CURRENCY}|q|{_MONTH_NAMES}|{_DAY_NAMES}).*\d.*"
 
 # Digits in groups of three (or of two, as in India), a fraction and an exponent, by the decimal mark.
 _NUMBER = {

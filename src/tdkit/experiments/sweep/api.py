@@ -18,7 +18,7 @@ from tdkit.experiments.results.runs import Budget
 from tdkit.experiments.results.scoring import Block, Scoring
 from tdkit.experiments.results.tally import Tally
 from tdkit.experiments.sweep import scheduling, store
-from tdkit.experiments.sweep.first_defaults import defaults_of, spelt_out
+from tdkit.experiments.sweep.first_defaults import defaults_of, refuse_rewritten, spelt_out
 from tdkit.experiments.sweep.grid import Setting, expand, seed_list
 from tdkit.experiments.sweep.header import describe, extend, obstacle
 from tdkit.experiments.sweep.worker import Piece, Runner
@@ -125,15 +125,18 @@ def _open(folder: Path, header: dict[str, Any], settings: list[Setting], tally: 
         raise ValueError(f"out must be a folder, and {folder} is a file")
     kept = store.Store(folder, header["keys"], header["rows"])
     old = store.read_header(folder)
+    extended = header if old is None else extend(old, header, settings, folder)
+    for block in kept.blocks():
+        tally.add(block)
+    unfinished = (setting for number, setting in enumerate(settings) if len(tally.missing(number)))
+    refuse_rewritten(unfinished, folder, header["defaults"])
     # A folder that needs no change is not locked, so it may be read-only.
-    if old is None or extend(old, header, settings, folder) != old or not kept.folder.exists():
+    if extended != old or not kept.folder.exists():
         with store.locked(folder):
             old = store.read_header(folder)  # another sweep may have changed it meanwhile
             store.write_header(folder, header if old is None else extend(old, header, settings, folder))
     if reason := obstacle(header):
         warnings.warn(f"This sweep cannot be resumed if it is stopped: {reason}", stacklevel=4)
-    for block in kept.blocks():
-        tally.add(block)
     return kept
 
 

@@ -1,5 +1,6 @@
 """A folder that 0.1 began goes on with 0.1's defaults, so that all its runs are of the same learners."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -31,6 +32,19 @@ def defaults_of(folder: Path | None) -> int:
     """Which defaults the runs in this folder have, or will have."""
     header = store.read_header(folder) if folder else None
     return PRESENT if header is None else int(header.get("defaults", FIRST))
+
+
+def refuse_rewritten(unfinished: Iterable[Setting], folder: Path, defaults: int) -> None:
+    """No options make today's PPO repeat the runs of 0.1's, so the two cannot share a folder."""
+    if defaults == PRESENT:
+        return
+    from tdkit.methods.ppo import PPO
+
+    if any(issubclass(setting.cls, PPO) for setting in unfinished):
+        raise ValueError(
+            f"{folder} was begun by tdkit 0.1, whose PPO learned differently, so runs of PPO cannot be added "
+            "to it. Use a new folder. td.load still opens this one."
+        )
 
 
 def declared_defaults(cls: Any, defaults: int) -> dict[str, Any]:
