@@ -90,7 +90,7 @@ def test_a_world_that_reset_makes_anew_need_not_be_copied():
     agent.learn(steps=1)
     results = td.sweep(td.QLearning, env, seeds=1, episodes=1, workers=1)
     assert results.scores.tolist() == [[14]]
-    assert copy.deepcopy(agent).learn(episodes=1).steps == 2
+    assert copy.deepcopy(agent).learn(episodes=1).returns.tolist() == [14]
 
 
 @pytest.mark.parametrize("extra", [{}, {"lock": threading.Lock()}])

@@ -73,3 +73,12 @@ def test_trees_that_point_astray_never_reach_compiled_code(place, value, tmp_pat
     storage.write(tmp_path / "a.td", "predictor", content)
     with pytest.raises(ValueError, match="malformed"):
         td.load(tmp_path / "a.td")
+
+
+def test_trees_that_split_on_the_time_waited_can_be_loaded(tmp_path):
+    table = td.datasets.tickets()
+    table = table[table.ticket.isin(table.ticket.unique()[:150])]
+    options = {"time_to": "closed", "horizon": 10, "until": "2026-03-31", "model": "trees", "lam": 0.5}
+    model = td.TDPredictor(sequence="ticket", time="at", **options).fit(table)
+    model.save(tmp_path / "model.td")
+    assert td.load(tmp_path / "model.td").latest(table).equals(model.latest(table))

@@ -71,9 +71,7 @@ class Problem:
         """With the attributes that the environment's own way of being pickled would leave behind."""
         env = self.examined.given
         layers = [] if isinstance(env, Spaces) else packing.self_pickling_layers(env)
-        if layers and not packing.can_pack(env):
-            layers = []
-        return vars(self), [(layer, dict(vars(layer))) for layer in layers]
+        return vars(self), [(layer, packing.packable_attributes(layer)) for layer in layers]
 
     def __setstate__(self, state: tuple[dict[str, Any], list[Any]]) -> None:
         own, layers = state

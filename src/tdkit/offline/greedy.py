@@ -65,7 +65,10 @@ class Greedy(PolicySnapshot):
 def revived(plain: dict[str, Any], inputs: Inputs | None) -> TableQ | FeatureQ:
     """From the fields that were saved. Trees are checked, since compiled code follows their indices."""
     if inputs is None:
-        return TableQ(**plain)
+        table = TableQ(**plain)
+        for name in ("values", "counts"):
+            checks.shaped(f"The saved {name}", plain[name], (len(table.states), table.values.shape[-1]))
+        return table
     forests = [Forest(**forest) for forest in plain["forests"]]
     for forest in forests:
         forest.check(inputs.encoder.size)

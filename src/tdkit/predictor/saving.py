@@ -19,6 +19,7 @@ from tdkit.predictor.data.clocks import FeatureClock
 from tdkit.predictor.data.open_sequences import Memory, Tails
 from tdkit.predictor.data.preprocessing import MOST_FEATURES, Category, Number, RowEncoder
 from tdkit.predictor.data.time_axis import TimeAxis
+from tdkit.predictor.data.timeline import inputs_of
 from tdkit.predictor.fitting.fit import Fit
 from tdkit.predictor.solvers.least_squares import Linear
 from tdkit.predictor.targets import TARGETS, Target
@@ -80,13 +81,14 @@ def _check(fit: Fit) -> None:
     """Refuses a model that does not fit its task, before anything relies on it."""
     if fit.encoder.width > MOST_FEATURES:
         raise ValueError("its model does not match its task")
+    features = np.zeros((fit.encoder.width, 1))
     for curves in (fit.model, fit.completion):
         if isinstance(curves, Curves) and curves.bootstrapped:
-            curves.bootstrapped.check(fit.encoder.width)
+            curves.bootstrapped.check(len(inputs_of(features, 0, 0)))
     if isinstance(fit.model, Forest):
         fit.model.check(fit.encoder.width)
     predict = fit.model.open_end_values if isinstance(fit.model, Curves) else fit.model.values
-    if len(predict(np.zeros((fit.encoder.width, 1)))) != max(len(fit.task.classes), 1):
+    if len(predict(features)) != max(len(fit.task.classes), 1):
         raise ValueError("its model does not match its task")
 
 

@@ -75,13 +75,20 @@ def self_pickling_layers(env: Any) -> list[Any]:
     ]
 
 
+def packable_attributes(layer: Any) -> dict[str, Any]:
+    """Those that hold nothing but memory."""
+    if can_pack(layer):
+        return dict(vars(layer))
+    return {name: held for name, held in vars(layer).items() if can_pack(held)}
+
+
 def _rebuilt_by_reset(inner: Any) -> set[str]:
     """The attributes, such as Box2D's bodies, that an `EzPickle` copy may take from its constructor."""
     if not isinstance(inner, EzPickle):
         return set()
     resets = [vars(cls)["reset"] for cls in type(inner).__mro__ if "reset" in vars(cls)]
     assigned = {name for reset in resets for name in names_in(inspect.unwrap(reset).__code__, "STORE_ATTR")}
-    return {name for name, held in vars(inner).items() if name in assigned and not can_pack(held)}
+    return (assigned & vars(inner).keys()) - packable_attributes(inner).keys()
 
 
 def _packed(env: Any, left_out: set[str]) -> Packed:
