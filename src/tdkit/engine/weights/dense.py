@@ -3,7 +3,7 @@
 from typing import Any
 
 from tdkit.core.arrays import Floats
-from tdkit.core.compiler import Scratch, rarely, vectorised
+from tdkit.core.compiler import Scratch, inline, rarely, vectorised
 from tdkit.engine.weights.base import Traced, Weights
 from tdkit.engine.weights.vectors import add_scaled, dot, rescale
 
@@ -70,22 +70,27 @@ class DenseTrace(Traced, DenseWeights):
         for column in range(len(self.outputs)):
             add_scaled(self.w[column], amount * self.scale, self.z[column])
 
-    @vectorised
     def credit(self, x: Floats, column: int, decay: float, mark: float, amount: float) -> None:
         """The three steps in one pass."""
         self.decay(decay)
+        # Outside the vectorised loop, where the compiler would be free to divide each feature by the scale.
         mark, amount = mark / self.scale, amount * self.scale
         for other in range(len(self.outputs)):
-            w, z = self.w[other], self.z[other]
             if other == column:
-                for i in range(len(w)):
-                    z[i] = marked = z[i] + mark * x[i]
-                    w[i] += amount * marked
+                _mark_and_apply(self.w[other], self.z[other], x, mark, amount)
             else:
-                add_scaled(w, amount, z)
+                add_scaled(self.w[other], amount, self.z[other])
 
     def trace_at(self, x: Floats, column: int) -> float:
         return self.scale * dot(self.z[column], x)
 
     def forget(self) -> None:
         self.decay(0.0)
+
+
+@inline
+@vectorised
+def _mark_and_apply(w: Floats, z: Floats, x: Floats, mark: float, amount: float) -> None:
+    for i in range(len(w)):
+        z[i] = marked = z[i] + mark * x[i]
+        w[i] += amount * marked
