@@ -15,6 +15,8 @@ F = TypeVar("F", bound=Callable[..., Any])
 class Lock(_thread.RLock):  # type: ignore[misc]
     """A re-entrant lock whose copy is a new lock."""
 
+    __slots__ = ()  # its methods are then found sooner
+
     def __reduce__(self) -> tuple[Any, ...]:
         return Lock, ()
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -31,8 +32,13 @@ class Stepper:
         self._begin: Callable[..., int] = Agent.begin.bind(agent, like=(self._blank,))
         self._advance: Callable[..., int] = Agent.advance.bind(agent, like=(0.0, self._blank, False, False))
 
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self.agent, name)
+    # What the loop reads of the agent. A `__getattr__` would slow the reading of every other attribute.
+    action = property(attrgetter("agent.action"))
+    rule = property(attrgetter("agent.rule"))
+    td_error = property(attrgetter("agent.td_error"))
+    terminated = property(attrgetter("agent.terminated"))
+    episode_length = property(attrgetter("agent.episode_length"))
+    episode_return = property(attrgetter("agent.episode_return"))
 
     def begin(self, observation: Any, once_checked: Callable[[], None] | None = None) -> int:
         """Start an episode. `once_checked` is called first, when the arguments are known to be good."""

@@ -140,14 +140,17 @@ class Control(Acting):
         """The best allowed action's value."""
         self._lock.acquire()
         try:
+            readout = self._readout
+            if mask is None and type(observation) is int and 0 <= observation < readout.plain_states:
+                return float(readout.best_value(observation))
             read = self._kit.reader.encode(observation)
             if mask is None and not self.problem.masked:
-                return float(self._readout.best_value(read))
+                return float(readout.best_value(read))
             if mask is None and (model_masks(self.problem) is None or type(read) is not int):
                 allowed = NO_MASK
             else:
                 allowed = mask_at(self.problem, read, mask, required=False)
-            return float(self._readout.view.seen[self._readout.best_allowed(read, allowed)])
+            return float(readout.view.seen[readout.best_allowed(read, allowed)])
         finally:
             self._lock.release()
 
