@@ -164,12 +164,15 @@ class Finite:
     ) -> Ints:
         """The rows of a batch. Entries that are `unused` may be outside the space, and get `invalid`."""
         ready = self.plain and type(values) is np.ndarray and values.dtype == np.int64 and values.ndim == 1
-        if ready and len(values) and values.view(np.uint64).max() < self.size:  # negative ones look huge
-            return np.ascontiguousarray(values)
+        if ready and len(values):
+            rows: Any = np.ascontiguousarray(values)
+            highest = rows.view(np.uint64).argmax()  # negative ones look huge; `max` takes longer to start
+            if 0 <= rows[highest] < self.size:
+                return rows
         table = _flatten_many(name, self.space, values)
         if unused is not None:
             checks.shaped(name, table, (len(unused), table.shape[1]))
-        rows: Any = None
+        rows = None
         outside: Any = None
         for column, (start, length) in zip(table.T, self._axes, strict=True):
             whole = column.dtype.kind != "f"

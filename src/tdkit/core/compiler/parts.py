@@ -17,6 +17,8 @@ Scratch: TypeAlias = Annotated[Array, "scratch"]
 _SCALARS = {"int": int, "float": float, "bool": bool}
 _UNROLLED = 16
 _LINE = 64  # bytes around each part, so that two threads' parts never share a cache line
+_HEADER = object.__basicsize__
+_word_at = ctypes.c_size_t.from_address
 
 
 class Field(NamedTuple):
@@ -65,11 +67,10 @@ def _layout(cls: type["Part"], members: tuple[Any, ...]) -> Layout:
     return _layouts.get((cls, members)) or _layouts.setdefault((cls, members), Layout(cls, members))
 
 
-def describe(value: Any, unrolled: bool = False) -> Any:
+def describe(value: Any) -> Any:
     """What compiled code sees: a Layout, an array's `Shape`, a scalar type or `object`."""
     if isinstance(value, np.ndarray):
-        width = value.shape[-1] if unrolled and value.shape[-1] <= _UNROLLED else None
-        return _shape(value.dtype, value.ndim, value.flags.c_contiguous, width)
+        return _shape(value.dtype, value.ndim, value.flags.c_contiguous, None)
     if isinstance(value, Part):
         return value._layout
     if isinstance(value, bool | np.bool_):
@@ -135,20 +136,25 @@ class Part:
             else:
                 if not final and isinstance(value, np.ndarray) and not value.flags.writeable:
                     value = np.array(value)  # joblib and Dask unpickle large arrays as read-only memory
-                members.append(describe(value, name in self.unrolled))
-                words += self._words(name, value)
+                members.append(self._append_words(words, name, value))
                 held[name] = value
         layout = _layout(type(self), tuple(members))
         memory = memoryview(bytearray(layout.pack(*words)))[_LINE:]
         start = ctypes.addressof(ctypes.c_char.from_buffer(memory))
         held.update(_layout=layout, _address=start, _ints=memory.cast("q"), _floats=memory.cast("d"))
 
-    def _words(self, name: str, value: Any) -> tuple[int, ...]:
-        if isinstance(value, np.ndarray):
-            if not value.flags.c_contiguous:
-                raise TypeError(f"{type(self).__name__}.{name} must be a C-ordered array")
-            return address(value), *value.shape
-        return (value._address if isinstance(value, Part) else 0,)
+    def _append_words(self, words: list[Any], name: str, value: Any) -> Any:
+        """Append the words that stand for a field that is not a scalar, and describe it."""
+        if not isinstance(value, np.ndarray):
+            words.append(value._address if isinstance(value, Part) else 0)
+            return describe(value)
+        if not value.flags.c_contiguous:
+            raise TypeError(f"{type(self).__name__}.{name} must be a C-ordered array")
+        shape = value.shape
+        words.append(address(value))
+        words += shape
+        width = shape[-1] if name in self.unrolled and shape[-1] <= _UNROLLED else None
+        return _shape(value.dtype, len(shape), True, width)
 
     def _set(self, name: str, value: Any) -> None:
         if isinstance(getattr(type(self), name, None), property):
@@ -157,10 +163,10 @@ class Part:
             raise AttributeError(
                 f"{type(self).__name__} has no field {name!r}. Declare it in the class body."
             )
-        unrolled = name in self.unrolled
-        if describe(value, unrolled) != describe(vars(self)[name], unrolled):
+        words: list[int] = []
+        if self._append_words(words, name, value) != self._append_words([], name, vars(self)[name]):
             raise TypeError(f"{type(self).__name__}.{name} must keep its type")
-        for place, word in enumerate(self._words(name, value), self._layout.offsets[name]):
+        for place, word in enumerate(words, self._layout.offsets[name]):
             vars(self)["_ints"][place] = word
         vars(self)[name] = value
         return None
@@ -217,7 +223,7 @@ def _scalar_property(name: str, scalar: type) -> property:
 
 def address(array: Array) -> int:
     """NumPy's ABI puts it first after the object's header. Asking for it politely takes ten times as long."""
-    return ctypes.c_size_t.from_address(id(array) + object.__basicsize__).value
+    return _word_at(id(array) + _HEADER).value
 
 
 def walk(part: Part, path: str = "", seen: set[int] | None = None) -> Iterator[tuple[str, Part]]:
