@@ -1,5 +1,6 @@
 """`learn` with checks, a callback or a log, and with no budget."""
 
+import itertools
 import threading
 
 import gymnasium
@@ -195,6 +196,17 @@ def test_the_best_policy_outlives_a_change_of_alpha_and_divergence():
     agent.learn(steps=500)
 
 
+def jittery():
+    """A plateau on which every other measurement is a record."""
+    checks = itertools.count()
+
+    def curve(steps):
+        check = next(checks)
+        return min(steps, 100) + 0.2 * check + 5 * (-1) ** check
+
+    return curve
+
+
 class Scripted:
     """Stands in for a learner and its greedy return, which is a given function of the steps."""
 
@@ -229,7 +241,7 @@ class Scripted:
         (lambda t: min(t, 100), None, 1000, 1100, "settled"),
         (lambda t: float(t > 10_000), None, 30_000, 37_000, "settled"),
         (lambda t: 1 + 9 * (t > 5000) if t else 0, 10, 15_000, 19_000, "settled"),
-        (lambda t: min(t, 100) + 3 * np.log1p(t) * np.sin(t), None, 1000, 3000, "settled"),
+        (jittery(), None, 1000, 1100, "settled"),
         (lambda t: 0.0, None, 50_000, 50_000, "never rose"),
         (lambda t: t, None, 50_000, 50_000, "still rising"),
         (lambda t: min(t, 100), 200, 50_000, 50_000, "threshold of 200"),
