@@ -1,4 +1,4 @@
-"""Files that version 0.1 wrote, beside what it then gave. Never make them again: add a migration."""
+"""Files that earlier versions wrote, beside what they then gave. Never make them again: add a migration."""
 
 import json
 import shutil
@@ -15,6 +15,7 @@ from tdkit.methods.ppo.acting import Chooser
 
 FIXTURES = Path(__file__).parent / "fixtures"
 LEARNERS, NETWORKS = FIXTURES / "learners", FIXTURES / "networks"
+SECOND = FIXTURES / "format-2"
 FLOAT32 = {"rtol": 1e-4, "atol": 1e-5}
 pytestmark = pytest.mark.usefixtures("interpreted")
 
@@ -81,6 +82,26 @@ def test_ppo_opens_and_carries_on(name, monkeypatch):
     agent.learn(steps=40)
     assert_allclose(agent.values(inputs), released["later"]["values"], **FLOAT32)
     assert_allclose([choice(x) for x in inputs], released["later"]["choices"], **FLOAT32)
+
+
+def recorded(agent):
+    """What a learner says as it stands, and then its estimate, or its values after more learning."""
+    space = agent.problem.observations.space
+    states = observations(*space.shape) if space.shape else [1, 4, 9]
+    said = {"actions": agent.actions(states), "values": agent.values(states)}
+    if isinstance(agent, td.FittedQ):
+        said["estimate"] = [agent.estimate_.value, agent.estimate_.logged]
+    else:
+        agent.learn(steps=20)
+        said["later"] = agent.values(states)
+    return {name: np.ravel(numbers).astype(float).round(6).tolist() for name, numbers in said.items()}
+
+
+@pytest.mark.parametrize("name", expected(SECOND))
+def test_a_file_of_format_2_opens_and_carries_on(name):
+    said = recorded(td.load(SECOND / name))
+    for what, numbers in expected(SECOND)[name].items():
+        assert_allclose(said[what], numbers, **FLOAT32, err_msg=what)
 
 
 def test_the_optimisers_state_opens_and_carries_on():

@@ -47,10 +47,11 @@ class Estimate:
 
     def __str__(self) -> str:
         value, low, high, logged = map(rounded, (self.value, self.low, self.high, self.logged))
+        episodes = "1 episode" if self.episodes == 1 else f"{self.episodes:,} episodes"
         if math.isinf(self.high):
-            verdict = f"{self.episodes:,} episodes cannot judge this policy"
+            verdict = f"{episodes} cannot judge this policy"
         else:
-            verdict = f"{value} (95%: {low} to {high}) from {self.episodes:,} episodes"
+            verdict = f"{value} (95%: {low} to {high}) from {episodes}"
         return f"{verdict}; logged {logged}; unsupported {self.unsupported:.1%}"
 
 
