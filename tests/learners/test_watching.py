@@ -196,6 +196,33 @@ def test_the_best_policy_outlives_a_change_of_alpha_and_divergence():
     agent.learn(steps=500)
 
 
+SMALL = {"network": (4,), "batch_size": 4}
+
+
+@pytest.mark.usefixtures("interpreted")
+@pytest.mark.parametrize(
+    ("method", "env", "options"),
+    [
+        (td.DQN, "FrozenLake-v1", SMALL | {"warmup": 10, "buffer": 30, "train_every": 3}),
+        (td.SAC, "Pendulum-v1", SMALL | {"warmup": 10, "buffer": 30, "train_every": 3}),
+        (td.PPO, "CartPole-v1", SMALL | {"rollout_steps": 16, "epochs": 1}),
+        (td.PrioritizedSweeping, "CliffWalking-v1", {}),
+        (td.DynaQ, "CliffWalking-v1", {}),
+        (td.QLearning, "CliffWalking-v1", {"replays": 2, "buffer": 30}),
+    ],
+)
+def test_a_learner_that_goes_back_learns_the_same_again(method, env, options):
+    agent = method(env, seed=0, **options)
+    states = td.record("uniform", env, steps=9, seed=0)["observations"] if env != "Pendulum-v1" else np.eye(3)
+    agent.learn(steps=21)
+    checkpoint, values = settling.Checkpoint.of(agent), []
+    for _ in range(2):
+        agent.learn(steps=30)
+        values.append(agent.values(states))
+        checkpoint.restore(agent)
+    assert_array_equal(*values)
+
+
 def jittery():
     """A plateau on which every other measurement is a record."""
     checks = itertools.count()

@@ -160,6 +160,8 @@ def test_a_log_that_cannot_be_read_says_what_would_do():
     frame = pd.DataFrame(bandit({0: [1.0], 1: [2.0]}))
     with pytest.raises(ValueError, match=r"It needs observations, actions, .* and has .*'state'"):
         td.estimate("uniform", frame.rename(columns={"observations": "state"}))
+    with pytest.raises(ValueError, match=r"has 'call'.* labels, number them from 0"):
+        td.estimate("uniform", frame.assign(actions=["call", "wait"]))
     with pytest.raises(ValueError, match="give its spaces"):
         td.estimate("uniform", dict(frame) | {"observations": [{"seats": 1}, {"seats": 2}]})
     with pytest.raises(ValueError, match="A log's actions must be discrete"):

@@ -15,6 +15,7 @@ from tdkit.envs.spaces import Spaces
 REQUIRED = ("observations", "actions", "rewards", "next_observations", "terminated")
 OPTIONAL = ("truncated", "masks", "next_masks", "episode", "step")
 _VECTORS = ("observations", "next_observations", "actions", "masks", "next_masks")
+_NOT_A_NUMBER = "Correct it or, if the column holds labels, number them from 0."
 
 
 class Flat(dict[str, Array]):
@@ -131,7 +132,7 @@ def _from_table(log: Any, decimal: str | None, encoding: str | None) -> dict[str
 
     if decimal is not None:
         checks.choice("decimal", decimal, [".", ","])
-    spelling = Spelling(decimal=decimal, encoding=encoding)
+    spelling = Spelling(decimal=decimal, encoding=encoding, advice=_NOT_A_NUMBER)
     with open_table(log, spelling, REQUIRED + OPTIONAL) as table:
         spread = {name: _spread(name, table.names) for name in _VECTORS if not table.matches(name)}
         spread = {name: parts for name, parts in spread.items() if parts}

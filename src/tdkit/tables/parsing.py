@@ -267,9 +267,10 @@ class Parser:
             )
         else:
             fix = "If the column holds labels, pass it as categorical (--categorical)"
+        advice = f"Correct it, or if it means that there is no value, pass it as missing (--missing). {fix}"
         return ValueError(
-            f"Column {self.name!r} should hold {kind}s, but {self.where(row)} has {show.repr(word)}. Correct "
-            f"it, or if it means that there is no value, pass it as missing (--missing). {fix}"
+            f"Column {self.name!r} should hold {kind}s, but {self.where(row)} has {show.repr(word)}. "
+            f"{self.spelling.advice or advice}"
         )
 
 

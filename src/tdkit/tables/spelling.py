@@ -26,6 +26,7 @@ class Spelling:
     encoding: str | None = None
     sheet: str | None = None
     names: tuple[str, ...] = ()  # of the columns of a file that has no header
+    advice: str = ""  # about a word that cannot be read, from a caller that does not offer these options
     # The rest is not the user's, but is found by reading.
     delimiter: str = ""
     shown_mark: str | None = None  # the decimal mark, if the file's numbers show just one
