@@ -44,16 +44,40 @@ class TDPredictor(BaseEstimator):  # type: ignore[misc]
     >>> model = td.TDPredictor(sequence="week", time="date", outcome="rain_on_saturday", model="linear")
     >>> chances = model.fit(weather).predict(weather)
 
-    `sequence` names the column of ids, and `time` the one that orders each sequence. Give one target:
+    Give one target: `outcome`, `reward` or `time_to`. After a fit, `range_` is a (low, high) for the open
+    sequences' mean prediction, and `extrapolated_` is the share of it that lies beyond all that was watched.
 
-    - `outcome`: the final outcome, on every row or the last. Empty means unfinished.
-    - `reward`: the future sum, with `reward_timing`, and a `horizon`, `gamma` or `half_life`.
-    - `time_to`: the time until the row where this column is true.
-
-    `horizon` limits the question to a length of time, and makes `curve` available. `until` says when watching
-    stopped, `stop` that rows are intervals, and `period` that they are transactions. After a fit, `range_` is
-    a (low, high) for the open sequences' mean prediction, and `extrapolated_` is the share of it that lies
-    beyond anything that was watched. docs/prediction.md describes every option.
+    Args:
+        sequence: The column of ids. Leave it out for a single stream.
+        time: The column that orders each sequence: numbers or dates.
+        outcome: Predict this column's final value, which is on every row or the last. Empty means unfinished.
+        reward: Predict this column's future sum. Give `reward_timing`, and `horizon`, `gamma` or `half_life`.
+        time_to: Predict the time until the row where this column is true.
+        done: The column that marks true ends.
+        reward_timing: "after_row" if a row's reward follows its features, or "with_row" if it is known there.
+        gamma: The discount per row.
+        half_life: The time over which a reward's weight halves, for unevenly spaced rows.
+        horizon: Predict only this far ahead: a length of time, or a column of them. `curve` needs it.
+        until: When watching stopped: a time, a column, "end" (the table's last time) or "last_row".
+        stop: Rows are intervals, from `time` to this column.
+        period: Rows are transactions, to be summed into periods of this length.
+        time_unit: What lengths of time count, if `time` holds dates: from "seconds" to "years".
+        features: The columns to predict from. By default "*": all that have no other role.
+        categorical: Columns whose numbers are labels.
+        lags: How many of the sequence's previous rows are further features.
+        model: "auto", "linear", "trees" or a scikit-learn regressor.
+        lam: λ, from 0 (learn from the next row's prediction) to 1 (learn from what happened).
+        penalty: A linear model's ridge penalty, on standardised features.
+        link: "identity" makes a linear model of chances plainly linear, and not logistic or softmax.
+        solver: "batch", or "incremental" for the rule of Sutton (1988).
+        alpha: The incremental solver's step size.
+        random_state: Fixes the folds and the trees.
+        missing: Further words or codes that mean "no value".
+        decimal: The decimal mark, where numbers such as 1.234 leave it in doubt.
+        date_format: `strptime` codes, such as "%d/%m/%Y", where dates are in doubt.
+        encoding: Of a text file that is not UTF-8, such as "cp1252".
+        sheet: Of a workbook. By default, the one that has the columns.
+        names: The columns of a file that has no header.
     """
 
     def __init__(
