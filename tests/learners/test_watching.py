@@ -215,8 +215,9 @@ def test_a_learner_that_goes_back_learns_the_same_again(method, env, options):
     agent = method(env, seed=0, **options)
     states = td.record("uniform", env, steps=9, seed=0)["observations"] if env != "Pendulum-v1" else np.eye(3)
     agent.learn(steps=21)
-    checkpoint, values = settling.Checkpoint.of(agent), []
+    values = []
     for _ in range(2):
+        checkpoint = settling.Checkpoint.of(agent)
         agent.learn(steps=30)
         values.append(agent.values(states))
         checkpoint.restore(agent)

@@ -146,7 +146,8 @@ def _vectors(name: str, series: Any, spelling: Spelling, where: Where) -> Column
     if odd := [row for row, cell in zip(given, cells, strict=True) if len(cell) != width]:
         raise ValueError(f"Column {name!r} has lists of {width} values, but not in {where(int(odd[0]))}")
     items = pd.Series(np.concatenate(cells) if cells else [])
-    numbers = typed(name, items, "number", Spelling(), lambda item: where(given[item // width]))
+    plain = Spelling(advice=spelling.advice)
+    numbers = typed(name, items, "number", plain, lambda item: where(given[item // width]))
     values = np.full((len(series), width), np.nan)
     values[given] = numbers.values.reshape(len(given), width)
     return Column("vector", values)

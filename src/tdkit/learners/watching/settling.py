@@ -49,6 +49,7 @@ class Checkpoint(NamedTuple):
         return cls(agent.total_steps, dict(agent._options), copy.deepcopy(agent._state()))
 
     def restore(self, agent: Method) -> None:
+        """Works once, since the learner takes over the arrays. A copy could be gigabytes of images."""
         for name, value in self.options.items():
             if agent._options[name] is not value:  # a callback changed it, and perhaps the parts with it
                 agent._change(name, value)
