@@ -36,7 +36,7 @@ def _encode(encoder: Encoder, observations: Array, scratch: Array, rows: Array) 
         encoder.keep(encoder.encode(observations[row], scratch), rows[row])
 
 
-class Inputs:
+class LogInputs:
     """Applies the `features` option to a log's observations. Without it, they are their own coordinates."""
 
     def __init__(self, features: Any, problem: Problem) -> None:
@@ -62,7 +62,7 @@ class Inputs:
 
 
 @dataclass(frozen=True)
-class Scaled:
+class ScaledBasis:
     """The features that a log turns on, each scaled to at most 1, and a constant."""
 
     kept: Ints
@@ -89,7 +89,7 @@ class Scaled:
 
 
 @dataclass(frozen=True)
-class Bumps:
+class BumpBasis:
     """Gaussian bumps on some of the log's own rows, and a constant. They need no bounds and no grid.
 
     They are mixed so that least squares on them is kernel regression, by Nyström's method.
@@ -136,9 +136,9 @@ def _squared_distances(points: Floats, centers: Floats) -> Floats:
     return np.asarray((points**2).sum(axis=1)[:, None] - 2 * points @ centers.T + (centers**2).sum(axis=1))
 
 
-def fit_basis(x: Matrix, actions: int, bumps: bool, random: np.random.Generator) -> Scaled | Bumps:
+def fit_basis(x: Matrix, actions: int, bumps: bool, random: np.random.Generator) -> ScaledBasis | BumpBasis:
     """Bumps on a log's inputs, or else the inputs themselves."""
-    return Bumps.fit(x, actions, random) if bumps else Scaled.fit(x, actions)
+    return BumpBasis.fit(x, actions, random) if bumps else ScaledBasis.fit(x, actions)
 
 
 def dense(x: Matrix) -> Floats:

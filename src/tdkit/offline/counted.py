@@ -23,7 +23,7 @@ _POOLED = 30
 """A state's noise is averaged with the whole log's, which counts for this many rows."""
 
 
-class Counted(Evaluator):
+class CountingEvaluator(Evaluator):
     """Its situations are the distinct states with their masks, so memory follows the log, not the space."""
 
     exact = True
@@ -146,7 +146,7 @@ class TableQ:
     @classmethod
     def fit(cls, log: Episodes, gamma: float, caution: float) -> Self:
         """Solve the counted problem, measure its noise, and solve it again with rare actions penalised."""
-        counted = Counted(log, gamma)
+        counted = CountingEvaluator(log, gamma)
         allowed = trusted(counted.counts, counted.masks, caution)
         penalties = np.zeros(counted.seen.shape)
         values, policy = counted.optimum(penalties, allowed)

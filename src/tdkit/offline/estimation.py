@@ -12,12 +12,12 @@ from tdkit.envs.spaces import Finite, Spaces
 from tdkit.experience.given_policies import GivenPolicy
 from tdkit.learners.method import Method
 from tdkit.learners.prediction import as_it_stands
-from tdkit.offline.bases import Inputs
-from tdkit.offline.counted import Counted
+from tdkit.offline.bases import LogInputs
+from tdkit.offline.counted import CountingEvaluator
 from tdkit.offline.episodes import Episodes, readable
 from tdkit.offline.evaluation import Estimate, Evaluator, judge
 from tdkit.offline.greedy import Greedy
-from tdkit.offline.least_squares import Linear
+from tdkit.offline.least_squares import LinearEvaluator
 from tdkit.offline.sources import columns_of, spaces_of
 
 
@@ -86,10 +86,10 @@ def estimate_from(
         raise ValueError(log.disorder)
     evaluator: Evaluator
     if features is None and isinstance(problem.observations, Finite):
-        evaluator = Counted(log, gamma)
+        evaluator = CountingEvaluator(log, gamma)
     else:
-        evaluator = Linear(
-            log, gamma, Inputs(features, problem), features is None, np.random.default_rng(seed)
+        evaluator = LinearEvaluator(
+            log, gamma, LogInputs(features, problem), features is None, np.random.default_rng(seed)
         )
     return judge(evaluator, _chances(policy, problem, evaluator.observations, evaluator.masks))
 

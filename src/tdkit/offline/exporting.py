@@ -9,7 +9,7 @@ from tdkit.export.graph import Tensor, side_by_side
 from tdkit.export.policy import PolicyGraph
 from tdkit.export.trees import forest_values
 from tdkit.features.encoders import Single
-from tdkit.offline.bases import Bumps, Scaled
+from tdkit.offline.bases import BumpBasis, ScaledBasis
 from tdkit.offline.caution import ENOUGH, RARE
 from tdkit.offline.counted import TableQ
 from tdkit.offline.greedy import Greedy
@@ -63,9 +63,9 @@ def _judge_features(q: FeatureQ, inputs: Features) -> tuple[Tensor, Tensor]:
     return gains * counts / (counts + q.caution) + q.lowest, counts
 
 
-def _basis(basis: Scaled | Bumps, inputs: Features) -> Tensor:
+def _basis(basis: ScaledBasis | BumpBasis, inputs: Features) -> Tensor:
     """Without its constant."""
-    if isinstance(basis, Bumps):
+    if isinstance(basis, BumpBasis):
         points = (_dense(inputs) - basis.mean) * basis.scales
         lengths = (points * points).reduce("ReduceSum", axis=1, keep=True)
         squares: Tensor = lengths - (points * 2) @ basis.centers.T + (basis.centers**2).sum(axis=1)

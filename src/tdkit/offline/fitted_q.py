@@ -18,7 +18,7 @@ from tdkit.features.choice import own_copy
 from tdkit.features.tabular import OneHot
 from tdkit.learners.method import Method
 from tdkit.learners.prediction import Player
-from tdkit.offline.bases import Inputs
+from tdkit.offline.bases import LogInputs
 from tdkit.offline.counted import TableQ
 from tdkit.offline.episodes import Episodes, readable
 from tdkit.offline.estimation import estimate_from
@@ -85,7 +85,7 @@ class FittedQ(Method):
         is_table = plain and isinstance(self._space, Finite) and self.model == "linear"
         if is_table and self.iterations is not None:
             raise ValueError("A table is solved exactly, so it takes no iterations")
-        self._inputs = None if is_table else Inputs(self.features, self.problem)
+        self._inputs = None if is_table else LogInputs(self.features, self.problem)
         self._greedy: Greedy | None = None
         self._estimate: Estimate | str = ""  # or why there is none
         self._log = ""  # the digest of the one that it was fitted on

@@ -10,7 +10,7 @@ from tdkit.core.arrays import Array, Bools, Floats, Ints
 from tdkit.envs.masks import read_mask
 from tdkit.envs.problem import Problem
 from tdkit.experience.given_policies import PolicySnapshot
-from tdkit.offline.bases import Bumps, Inputs, Scaled
+from tdkit.offline.bases import BumpBasis, LogInputs, ScaledBasis
 from tdkit.offline.caution import trusted
 from tdkit.offline.counted import TableQ
 from tdkit.offline.episodes import readable
@@ -28,7 +28,7 @@ class Greedy(PolicySnapshot):
     """
 
     def __init__(
-        self, q: TableQ | FeatureQ, inputs: Inputs | None, taken: Ints, caution: float, problem: Problem
+        self, q: TableQ | FeatureQ, inputs: LogInputs | None, taken: Ints, caution: float, problem: Problem
     ) -> None:
         self.q, self.inputs, self.taken, self.caution = q, inputs, taken, caution
         self.reader = readable(problem)[0]
@@ -62,7 +62,7 @@ class Greedy(PolicySnapshot):
         return np.asarray(best[:, None] == np.arange(len(self.taken)), float)
 
 
-def revived(plain: dict[str, Any], inputs: Inputs | None) -> TableQ | FeatureQ:
+def revived(plain: dict[str, Any], inputs: LogInputs | None) -> TableQ | FeatureQ:
     """From the fields that were saved. Trees are checked, since compiled code follows their indices."""
     if inputs is None:
         table = TableQ(**plain)
@@ -72,12 +72,12 @@ def revived(plain: dict[str, Any], inputs: Inputs | None) -> TableQ | FeatureQ:
     forests = [Forest(**forest) for forest in plain["forests"]]
     for forest in forests:
         forest.check(inputs.encoder.size)
-    basis: Bumps | Scaled
+    basis: BumpBasis | ScaledBasis
     if "centers" in plain["basis"]:
-        basis = Bumps(**plain["basis"])
+        basis = BumpBasis(**plain["basis"])
         checks.shaped("The features that it was fitted on", basis.mean, (inputs.encoder.size,))
     else:
-        basis = Scaled(**plain["basis"])
+        basis = ScaledBasis(**plain["basis"])
         checks.require(
             "The saved features", basis.kept, basis.kept < inputs.encoder.size, "among those given"
         )

@@ -13,7 +13,7 @@ from typing import Self
 import numpy as np
 
 from tdkit.core.arrays import Array, Floats
-from tdkit.offline.bases import Bumps, Inputs, Matrix, Scaled, dense, fit_basis
+from tdkit.offline.bases import BumpBasis, LogInputs, Matrix, ScaledBasis, dense, fit_basis
 from tdkit.offline.caution import Judged, trusted
 from tdkit.offline.episodes import Episodes
 from tdkit.offline.least_squares import LeastSquares, effective_counts
@@ -31,7 +31,7 @@ _SETTLED = 1e-5
 class FeatureQ:
     """Action values from linear `weights` or, if there are any, from a forest for each action."""
 
-    basis: Scaled | Bumps
+    basis: ScaledBasis | BumpBasis
     inverses: Floats
     weights: Floats
     forests: list[Forest]
@@ -43,7 +43,7 @@ class FeatureQ:
     def fit(
         cls,
         log: Episodes,
-        inputs: Inputs,
+        inputs: LogInputs,
         *,
         gamma: float,
         caution: float,

@@ -4,7 +4,7 @@ import numpy as np
 from scipy import linalg
 
 from tdkit.core.arrays import Floats, Ints
-from tdkit.offline.bases import Inputs, Matrix, dense, fit_basis
+from tdkit.offline.bases import LogInputs, Matrix, dense, fit_basis
 from tdkit.offline.episodes import Episodes
 from tdkit.offline.evaluation import Evaluation, Evaluator
 
@@ -47,13 +47,13 @@ def effective_counts(x: Matrix, inverses: Floats) -> Floats:
     return counts
 
 
-class Linear(Evaluator):
+class LinearEvaluator(Evaluator):
     """Fitted Q evaluation by least squares. Its fixed point is LSTD-Q's (Lagoudakis and Parr 2003)."""
 
     exact = False
 
     def __init__(
-        self, log: Episodes, gamma: float, inputs: Inputs, bumps: bool, random: np.random.Generator
+        self, log: Episodes, gamma: float, inputs: LogInputs, bumps: bool, random: np.random.Generator
     ) -> None:
         self.log, self.gamma, actions = log, gamma, log.masks.shape[1]
         self.observations = np.concatenate([log.observations[log.firsts], log.next_observations])

@@ -9,7 +9,7 @@ from tdkit.planning.chain import Chain
 from tdkit.planning.value_iteration import BLOCK
 
 
-class Graph:
+class TransitionGraph:
     """A model's transitions, indexed by where they lead."""
 
     def __init__(self, model: Model) -> None:

@@ -10,7 +10,7 @@ from tdkit.core.arrays import Floats, check_fits
 from tdkit.envs.problem import Problem
 from tdkit.envs.spaces import Finite
 from tdkit.planning.chain import Chain
-from tdkit.planning.endings import Graph
+from tdkit.planning.endings import TransitionGraph
 from tdkit.planning.solving import probabilities, solve
 
 
@@ -75,7 +75,7 @@ def fixed_point(
     if (uncovered := live[:, None] & (target > 0) & (acting == 0)).any():
         state, action = np.argwhere(uncovered)[0]
         raise ValueError(f"behavior never takes action {action} in state {state}, which policy does take")
-    if gamma == 1 and (Graph(model).distances(target > 0, ~live) < 0).any():
+    if gamma == 1 and (TransitionGraph(model).distances(target > 0, ~live) < 0).any():
         raise ValueError("With gamma=1 the policy must be sure to end the episode. Use gamma below 1.")
 
     chain = Chain.of(model, target * live[:, None])

@@ -14,7 +14,7 @@ from tdkit.core.arrays import Bools, Floats, Ints
 from tdkit.core.progress import Progress
 from tdkit.envs.model import Model
 from tdkit.planning.chain import Chain, one_hot
-from tdkit.planning.endings import Graph
+from tdkit.planning.endings import TransitionGraph
 from tdkit.planning.value_iteration import GREEDY, ROUNDING, Answer, Sweeps, backup
 
 _LOOKAHEAD = 40  # sweeps, which cost about as much as one exact evaluation
@@ -34,7 +34,7 @@ def discounted(model: Model, gamma: float, tolerance: float, policy: Ints | None
 
 def undiscounted(model: Model, tolerance: float, look_ahead: bool) -> Answer:
     """The optimum for γ = 1. Actions that risk losing reward for ever are worth -inf."""
-    graph, rewards = Graph(model), model.mean_rewards
+    graph, rewards = TransitionGraph(model), model.mean_rewards
     rounding = ROUNDING * model.per_pair(np.maximum, np.abs(model.rewards))
     idle = graph.sustainable(model.allowed & (np.abs(rewards) <= rounding))
     stops = np.asarray(idle.any(axis=1))

@@ -25,7 +25,7 @@ NEGLIGIBLE = 1e-3
 """A difference under this share of a constant's error is not worth a verdict."""
 
 
-class Estimate(NamedTuple):
+class ErrorEstimate(NamedTuple):
     """With its 95% interval."""
 
     value: float = math.nan
@@ -39,8 +39,8 @@ class Comparison:
 
     verdict: str
     metric: str
-    errors: dict[str, Estimate]
-    difference: Estimate
+    errors: dict[str, ErrorEstimate]
+    difference: ErrorEstimate
     basis: str  # how the errors were measured
     facts: dict[str, Any] = field(default_factory=dict)  # what was read, and the answer
     findings: Callable[[], predictor_page.Findings] | None = None  # works out what the report shows
@@ -82,8 +82,10 @@ def compare(study: Study, fitted: Fitted) -> Comparison:
     elif search := fitted.search or study.search():
         trial = trial_of_returns(study, search)
     if isinstance(trial, str):
-        blank = dict.fromkeys(METHODS, Estimate())
-        result = Comparison(f"The predictions cannot be validated: {trial}.", metric, blank, Estimate(), "")
+        blank = dict.fromkeys(METHODS, ErrorEstimate())
+        result = Comparison(
+            f"The predictions cannot be validated: {trial}.", metric, blank, ErrorEstimate(), ""
+        )
     else:
         result = _scored(trial, metric)
         result = replace(result, verdict=" ".join([result.verdict, *_limits(study, fitted, trial)]))
@@ -120,19 +122,21 @@ def _scored(trial: Trial, metric: str) -> Comparison:
         name: ((values - trial.returns) ** 2).sum(axis=0) for name, values in trial.predictions.items()
     }
 
-    def estimate(values: Floats) -> Estimate:
+    def estimate(values: Floats) -> ErrorEstimate:
         mean, error = censoring.mean_and_error(values, trial.weights, units)
         margin = float(special.stdtrit(count - 1, 0.975)) * error
-        return Estimate(mean, mean - margin, mean + margin)
+        return ErrorEstimate(mean, mean - margin, mean + margin)
 
     power = 0.5 if metric == "RMSE" else 1.0
-    errors = {name: Estimate(*(max(end, 0) ** power for end in estimate(squares[name]))) for name in METHODS}
+    errors = {
+        name: ErrorEstimate(*(max(end, 0) ** power for end in estimate(squares[name]))) for name in METHODS
+    }
     ours, theirs = errors["TD"].value, errors["supervised"].value
     scale = (ours + theirs or 1.0) if metric == "RMSE" else 1.0  # a - b = (a² - b²) / (a + b)
     rounding = 1e-12 * squares["constant"].mean()
     same = np.isclose(squares["TD"], squares["supervised"], 1e-9, rounding)  # as at λ = 1
     gaps = np.where(same, 0, squares["TD"] - squares["supervised"])
-    difference = Estimate(*(end / scale for end in estimate(gaps)))
+    difference = ErrorEstimate(*(end / scale for end in estimate(gaps)))
     figures = f"{metric} {ours:.4g} against {theirs:.4g}"
     negligible = NEGLIGIBLE * errors["constant"].value + 1e-9 * np.abs(trial.returns).max()
     if difference.high < 0 and difference.value < -negligible:

@@ -16,12 +16,12 @@ from tdkit.predictor.curves.model import Curves
 from tdkit.predictor.curves.outlook import Outlook
 from tdkit.predictor.curves.product_limit import ProductLimit
 from tdkit.predictor.data.clocks import FeatureClock
-from tdkit.predictor.data.open_sequences import Memory, Tails
+from tdkit.predictor.data.open_sequences import PredictorMemory, Tails
 from tdkit.predictor.data.preprocessing import MOST_FEATURES, Category, Number, RowEncoder
 from tdkit.predictor.data.time_axis import TimeAxis
 from tdkit.predictor.data.timeline import inputs_of
 from tdkit.predictor.fitting.fit import Fit
-from tdkit.predictor.solvers.least_squares import Linear
+from tdkit.predictor.solvers.least_squares import LinearModel
 from tdkit.predictor.targets import TARGETS, Target
 from tdkit.predictor.task import Task
 from tdkit.regression import stored
@@ -42,8 +42,8 @@ RECORDS = {
     "Fit": Fit,
     "FixedHorizonModel": FixedHorizonModel,
     "Forest": Forest,
-    "Linear": Linear,
-    "Memory": Memory,
+    "Linear": LinearModel,
+    "Memory": PredictorMemory,
     "Number": Number,
     "Outlook": Outlook,
     "ProductLimit": ProductLimit,
@@ -93,7 +93,7 @@ def _check(fit: Fit) -> None:
 
 
 def _packed(value: Any) -> Any:
-    if isinstance(value, Memory):
+    if isinstance(value, PredictorMemory):
         value = value.compacted()
     if isinstance(value, Target):
         return value.name

@@ -14,7 +14,7 @@ CHUNK = 2**25  # elements between chances to interrupt
 _compiled: dict[tuple[Any, ...], Any] = {}
 
 
-class Rollout:
+class RolloutArrays:
     """`numbers` are the arrays whose type and dtype the result takes; `rewards` is among them."""
 
     def __init__(self, terminated: Any, truncated: Any, gamma: Any, **numbers: Any) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 from tdkit.core import checks
 from tdkit.core.arrays import Array
 from tdkit.returns import loops
-from tdkit.returns.rollout import Rollout
+from tdkit.returns.rollout import RolloutArrays
 
 
 def gae(
@@ -25,7 +25,9 @@ def gae(
     >>> gae(rewards=[1], values=[2], next_values=[5], terminated=[False], gamma=0.9, lam=0.95)
     array([3.5])
     """
-    rollout = Rollout(terminated, truncated, gamma, rewards=rewards, values=values, next_values=next_values)
+    rollout = RolloutArrays(
+        terminated, truncated, gamma, rewards=rewards, values=values, next_values=next_values
+    )
     r, v, after = rollout.arrays.values()
     return rollout.result(rollout.backward(r, v, after, rollout.rate("lam", lam)))
 
@@ -34,11 +36,13 @@ def td_errors(
     *, rewards: Any, values: Any, next_values: Any, terminated: Any, truncated: Any = None, gamma: Any
 ) -> Any:
     """One-step TD errors: δ[t] = r[t] + γ next_values[t] - values[t]."""
-    rollout = Rollout(terminated, truncated, gamma, rewards=rewards, values=values, next_values=next_values)
+    rollout = RolloutArrays(
+        terminated, truncated, gamma, rewards=rewards, values=values, next_values=next_values
+    )
     return rollout.result(_td_errors(rollout))
 
 
-def _td_errors(rollout: Rollout) -> Array:
+def _td_errors(rollout: RolloutArrays) -> Array:
     # Seen as a single row, every step bootstraps and no step sees another.
     width, rollout.width = rollout.width, max(rollout.size, 1)
     r, v, after, *_ = rollout.arrays.values()
@@ -51,7 +55,7 @@ def lambda_returns(
     *, rewards: Any, next_values: Any, terminated: Any, truncated: Any = None, gamma: Any, lam: Any
 ) -> Any:
     """λ-returns (Sutton and Barto, chapter 12): G[t] = r[t] + γ ((1 - λ) next_values[t] + λ G[t + 1])."""
-    rollout = Rollout(terminated, truncated, gamma, rewards=rewards, next_values=next_values)
+    rollout = RolloutArrays(terminated, truncated, gamma, rewards=rewards, next_values=next_values)
     r, after = rollout.arrays.values()
     return rollout.result(rollout.backward(r, None, after, rollout.rate("lam", lam)))
 
@@ -64,7 +68,7 @@ def discounted(
     `next_values` is read only at a truncation and on the last row. Without it, the sum stops there.
     """
     given = {} if next_values is None else {"next_values": next_values}
-    rollout = Rollout(terminated, truncated, gamma, rewards=rewards, **given)
+    rollout = RolloutArrays(terminated, truncated, gamma, rewards=rewards, **given)
     after = np.zeros(rollout.size, rollout.dtype)
     if given:
         cut = rollout.truncated.astype(bool)
@@ -77,7 +81,7 @@ def n_step(
     *, rewards: Any, next_values: Any, terminated: Any, truncated: Any = None, gamma: Any, n: int
 ) -> Any:
     """n-step returns: n rewards and then a value, or fewer where the episode or the rollout ends first."""
-    rollout = Rollout(terminated, truncated, gamma, rewards=rewards, next_values=next_values)
+    rollout = RolloutArrays(terminated, truncated, gamma, rewards=rewards, next_values=next_values)
     n = min(checks.integer("n", n, 1), max(rollout.shape[0], 1))
     r, after = rollout.arrays.values()
     out, (total, scale) = np.empty_like(r), np.empty((2, rollout.width))
@@ -103,7 +107,7 @@ def vtrace(
     `ratios` is π(a|s) / μ(a|s) for each row's action; ρ = min(max_rho, ratio) and c = λ min(max_c, ratio).
     """
     arrays = {"rewards": rewards, "values": values, "next_values": next_values, "ratios": ratios}
-    rollout = Rollout(terminated, truncated, gamma, **arrays)
+    rollout = RolloutArrays(terminated, truncated, gamma, **arrays)
     errors = _clipped_ratios(rollout, "max_rho", max_rho) * _td_errors(rollout)
     traces = rollout.scaled(lam, _clipped_ratios(rollout, "max_c", max_c))
     return _corrected(rollout, errors, traces)
@@ -126,18 +130,18 @@ def retrace(
     is π(a|s) / μ(a|s) for each row's action, and c = λ min(1, ratio). Passing π(a|s) gives tree backup.
     """
     arrays = {"rewards": rewards, "values": values, "next_values": next_values, "ratios": ratios}
-    rollout = Rollout(terminated, truncated, gamma, **arrays)
+    rollout = RolloutArrays(terminated, truncated, gamma, **arrays)
     following = np.roll(_clipped_ratios(rollout, "max_c", 1.0), -rollout.width)
     return _corrected(rollout, _td_errors(rollout), rollout.scaled(lam, following))
 
 
-def _clipped_ratios(rollout: Rollout, name: str, most: float) -> Array:
+def _clipped_ratios(rollout: RolloutArrays, name: str, most: float) -> Array:
     ratios: Array = rollout.arrays["ratios"].reshape(rollout.shape)
     checks.require("ratios", ratios, ratios >= 0, "ratios of probabilities (not their logarithms)")
     limit = most if most == np.inf else checks.number(name, most, 0)
     return np.asarray(np.minimum(ratios.ravel(), limit))
 
 
-def _corrected(rollout: Rollout, errors: Array, traces: Any) -> Any:
+def _corrected(rollout: RolloutArrays, errors: Array, traces: Any) -> Any:
     corrections = rollout.backward(errors, None, np.zeros_like(errors), traces)
     return rollout.result(rollout.arrays["values"] + corrections)

@@ -14,7 +14,7 @@ from tdkit.envs.problem import Problem
 from tdkit.experience.history import History
 from tdkit.methods.ppo.acting import DIVERGED, FAULTY, Actor, Chooser, collect
 from tdkit.methods.ppo.board import Board, Streams
-from tdkit.methods.ppo.model import Model
+from tdkit.methods.ppo.model import PPOModel
 from tdkit.methods.ppo.python_envs import EnvStreams
 from tdkit.methods.ppo.rollout import Rollout
 from tdkit.methods.ppo.twins import TwinStreams, faulty_twin
@@ -28,7 +28,7 @@ Episodes = tuple[Floats, Ints, Bools]
 """Returns, lengths and truncations."""
 
 
-def has_twin(problem: Problem, model: Model) -> bool:
+def has_twin(problem: Problem, model: PPOModel) -> bool:
     """A twin's masks are of whole actions, and so of no use to several heads."""
     fits = model.observer.reader is problem.observations and not (
         problem.masked and len(model.actions.blank) > 1
@@ -36,7 +36,7 @@ def has_twin(problem: Problem, model: Model) -> bool:
     return fits and problem.twin() is not None
 
 
-def copies_freely(problem: Problem, model: Model) -> bool:
+def copies_freely(problem: Problem, model: PPOModel) -> bool:
     """A user's own environment may record, draw or drive something, so it is not copied unasked."""
     return has_twin(problem, model) or problem.remakeable
 
@@ -51,7 +51,15 @@ class Collector:
     """`vector` is the user's vector environment, or None. The streams are made when they are first needed."""
 
     def __init__(
-        self, model: Model, problem: Problem, vector: Any, *, width: int, times: int, seed: int, explore: bool
+        self,
+        model: PPOModel,
+        problem: Problem,
+        vector: Any,
+        *,
+        width: int,
+        times: int,
+        seed: int,
+        explore: bool,
     ) -> None:
         self.model, self.problem, self.vector, self.seed = model, problem, vector, seed
         self.compiled = vector is None and has_twin(problem, model)
@@ -108,7 +116,9 @@ class Collector:
             self._streams.close()
 
 
-def play(model: Model, problem: Problem, episodes: int, seed: int, explore: bool, bar: Progress) -> History:
+def play(
+    model: PPOModel, problem: Problem, episodes: int, seed: int, explore: bool, bar: Progress
+) -> History:
     """Each stream plays a fixed share of the episodes: the first to end would be the short ones."""
     width = min(episodes, 2 * WIDTH if copies_freely(problem, model) else 1)
     times = model.observer.most_rows(_PLAYING_CELLS) // width + 1

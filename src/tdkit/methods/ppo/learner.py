@@ -18,7 +18,7 @@ from tdkit.export.policy import PolicyGraph
 from tdkit.export.values import network_outputs
 from tdkit.learners.method import compare_spaces
 from tdkit.methods.ppo import collector
-from tdkit.methods.ppo.model import FrozenPolicy, Model
+from tdkit.methods.ppo.model import FrozenPolicy, PPOModel
 from tdkit.methods.ppo.options import PPOOptions
 from tdkit.methods.ppo.training import Trainer
 from tdkit.methods.ppo.vector_envs import one_of_them
@@ -57,7 +57,7 @@ class PPO(PPOOptions):
         vector = env if isinstance(env, VectorEnv) else None
         super().__init__(env if vector is None else one_of_them(vector), **options)
         self._options["network"] = settled_network(self._options, options, self.problem.observations.space)
-        self._model = Model(self.problem, self._options)
+        self._model = PPOModel(self.problem, self._options)
         self._options["num_envs"] = self._width(vector)
         self._trainer = Trainer(self._model, self.problem, vector, self._options)
 

@@ -25,7 +25,7 @@ _FEWEST_ROWS = 256  # a torch module takes at least so many at once when it is o
 _MOMENTS = ("means", "squares")
 
 
-class Model:
+class PPOModel:
     """The actor, the critic and their statistics. `rows` are features, as the observer gives them."""
 
     def __init__(self, problem: Problem, options: dict[str, Any]) -> None:
@@ -131,7 +131,7 @@ class Model:
 class FrozenPolicy(ThreadSafe):
     """A policy as it was: a function from an observation to each action's probability."""
 
-    def __init__(self, model: Model, explore: bool) -> None:
+    def __init__(self, model: PPOModel, explore: bool) -> None:
         self._model, self._explore = copy.deepcopy(model), explore
 
     def __call__(self, observation: Any, mask: Any = None) -> Floats:

@@ -13,7 +13,7 @@ from tdkit.envs.problem import Problem
 from tdkit.experience.stepper import checked_reward
 from tdkit.experience.worlds import GymWorld
 from tdkit.methods.ppo.board import Board, Streams
-from tdkit.methods.ppo.model import Model
+from tdkit.methods.ppo.model import PPOModel
 
 _USERS: Any = GymWorld._users  # who last reset each environment: several learners may share one
 
@@ -21,7 +21,7 @@ _USERS: Any = GymWorld._users  # who last reset each environment: several learne
 class PythonStreams(Streams):
     """Base of streams whose environments something else may also use."""
 
-    def __init__(self, board: Board, model: Model) -> None:
+    def __init__(self, board: Board, model: PPOModel) -> None:
         self.board, self.reader = board, model.observer.reader
         self.actions = model.actions
 
@@ -53,7 +53,7 @@ class EnvStreams(PythonStreams):
     Gymnasium's vector environments would merge their `info`, which fails on much that is valid in it.
     """
 
-    def __init__(self, problem: Problem, board: Board, model: Model) -> None:
+    def __init__(self, problem: Problem, board: Board, model: PPOModel) -> None:
         if problem.env is None:
             raise ValueError(
                 "There is no environment to drive, only its spaces. Pass one, or env= to td.load."

@@ -15,7 +15,7 @@ from tdkit.experience.history import History
 from tdkit.experience.worlds import refuse_endless
 from tdkit.methods.ppo.action_spaces import Actions, Choices
 from tdkit.methods.ppo.collector import Collector, Episodes, history_of
-from tdkit.methods.ppo.model import Model
+from tdkit.methods.ppo.model import PPOModel
 from tdkit.methods.ppo.update import Update
 
 _ENDLESS = 1_000_000  # steps without an episode's end, after which a budget of episodes is given up
@@ -39,7 +39,7 @@ def automatic_entropy(steps: int, actions: Actions) -> float:
 
 
 class Trainer:
-    def __init__(self, model: Model, problem: Problem, vector: Any, options: dict[str, Any]) -> None:
+    def __init__(self, model: PPOModel, problem: Problem, vector: Any, options: dict[str, Any]) -> None:
         self.model, self.problem, self.seed = model, problem, options["seed"]
         width = options["num_envs"]
         times = -(-options["rollout_steps"] // width)

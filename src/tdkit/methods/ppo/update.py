@@ -9,7 +9,7 @@ from tdkit.core.arrays import Array, Bools, Floats, Ints
 from tdkit.core.compiler import Part, Scratch, kernel
 from tdkit.core.random import Random
 from tdkit.methods.ppo.advantages import Advantages
-from tdkit.methods.ppo.model import Model
+from tdkit.methods.ppo.model import PPOModel
 from tdkit.methods.ppo.objective import CLIPPED, ENTROPY, KL, LOSS, Objective
 from tdkit.methods.ppo.rollout import Rollout
 from tdkit.neural.minibatch.inputs import BatchInputs
@@ -44,7 +44,7 @@ class Update(Part):
     critic_slopes: Scratch
 
     @classmethod
-    def of(cls, model: Model, rollout: Rollout, options: dict[str, Any]) -> Self:
+    def of(cls, model: PPOModel, rollout: Rollout, options: dict[str, Any]) -> Self:
         cells, rows = rollout.real.size, model.actor.rows
         advantages = Advantages(
             rollout=rollout,

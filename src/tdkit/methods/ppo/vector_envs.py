@@ -12,7 +12,7 @@ from tdkit.core.arrays import Array, Bools
 from tdkit.envs.making import make
 from tdkit.envs.spaces import Spaces
 from tdkit.methods.ppo.board import Board
-from tdkit.methods.ppo.model import Model
+from tdkit.methods.ppo.model import PPOModel
 from tdkit.methods.ppo.python_envs import PythonStreams
 
 
@@ -38,7 +38,7 @@ def _row_of(column: Any, row: int) -> Any:
 
 
 class VectorStreams(PythonStreams):
-    def __init__(self, vector: VectorEnv[Any, Any, Any], board: Board, model: Model) -> None:
+    def __init__(self, vector: VectorEnv[Any, Any, Any], board: Board, model: PPOModel) -> None:
         super().__init__(board, model)
         self.vector = vector
         # Before Gymnasium 1.4, the metadata could be another vector environment's.

@@ -177,7 +177,7 @@ def _among(keys: Array, ordered: Array) -> Bools:
 
 
 @dataclass(frozen=True)
-class Memory:
+class PredictorMemory:
     """A night's work depends on that night's rows, and not on how many sequences came before."""
 
     batches: list[Tails]
@@ -197,13 +197,13 @@ class Memory:
             keys = keys[~is_open & ~is_closed]
         return Tails.join(parts)
 
-    def with_batch(self, tails: Tails) -> "Memory":
+    def with_batch(self, tails: Tails) -> "PredictorMemory":
         batches = [*self.batches, tails]
         while len(batches) > 1 and len(batches[-2]) < 2 * len(batches[-1]):
             batches[-2:] = [_merged(*batches[-2:])]
         return replace(self, batches=batches)
 
-    def compacted(self) -> "Memory":
+    def compacted(self) -> "PredictorMemory":
         """As one batch, which holds no row that has been overridden."""
         merged = self.batches[-1]
         for older in reversed(self.batches[:-1]):

@@ -9,7 +9,7 @@ import numpy as np
 from tdkit.core.arrays import Floats, Ints
 from tdkit.predictor.curves.model import Curves
 from tdkit.predictor.curves.outlook import Outlook
-from tdkit.predictor.data.open_sequences import Memory, Tails
+from tdkit.predictor.data.open_sequences import PredictorMemory, Tails
 from tdkit.predictor.data.preprocessing import RowEncoder
 from tdkit.predictor.data.sequences import Sequences
 from tdkit.predictor.data.sources import Loaded, RowSource
@@ -18,7 +18,7 @@ from tdkit.predictor.fitting.search import Candidate, Search
 from tdkit.predictor.fitting.study import Study
 from tdkit.predictor.options import Options
 from tdkit.predictor.solvers import fitted_td, least_squares, passes
-from tdkit.predictor.solvers.least_squares import Linear
+from tdkit.predictor.solvers.least_squares import LinearModel
 from tdkit.predictor.task import Task
 from tdkit.regression.forest import Forest
 
@@ -33,11 +33,11 @@ class Fit:
 
     task: Task
     encoder: RowEncoder
-    model: Any  # Curves, Linear, Forest or Regressors
+    model: Any  # Curves, LinearModel, Forest or Regressors
     lam: float
     penalty: float | None = None
     trust: float = 1.0  # see `passes.Summing`; it is under 1 only in files of format 1
-    memory: Memory | None = None
+    memory: PredictorMemory | None = None
     share: float = 1.0  # of the prediction that is this model's; the rest is its partner's
     partner: "Fit | None" = None  # a linear model, which `partial_fit` carries on from
     completion: Curves | None = None  # what values a linear model's open ends
@@ -54,7 +54,11 @@ class Fit:
                 self.lam if self.share > 0.5 else self.partner.lam,
                 self.partner.penalty,
             )
-        return {Linear: "linear", Forest: "trees"}.get(type(self.model), "regressor"), self.lam, self.penalty
+        return (
+            {LinearModel: "linear", Forest: "trees"}.get(type(self.model), "regressor"),
+            self.lam,
+            self.penalty,
+        )
 
     def for_updates(self) -> "Fit":
         """The fit that `partial_fit` carries on from."""
@@ -91,7 +95,7 @@ def fit_linear(
     """LSTD(λ), or the incremental rule, at the settings of `best`."""
     options, task, census, lam = study.options, study.task, study.census, _lam(study.options, best)
     encoder = study.encoders[best.view] if best else study.encoder
-    start = Linear(options.link(task), np.zeros((max(len(task.classes), 1), encoder.width)))
+    start = LinearModel(options.link(task), np.zeros((max(len(task.classes), 1), encoder.width)))
     if options.incremental:
         sequences = study.source.head(task, census.rows)
         return _incremental(Fit(task, encoder, start, lam, 0.0), sequences, options, repeat=not remember)
@@ -138,7 +142,7 @@ def with_recent_rows(fit: Fit, source: RowSource) -> Fit:
     if not fit.encoder.lags or fit.memory:
         return fit
     tails = source.total(fit.task, partial(passes.keep_tails, fit.encoder))
-    return replace(fit, memory=Memory([Tails.join(tails)]))
+    return replace(fit, memory=PredictorMemory([Tails.join(tails)]))
 
 
 def _summing(fit: Fit, remember: bool, inherited: tuple[Ints, Floats] | None = None) -> passes.Summing:
@@ -154,12 +158,12 @@ def _solved(
     tick: Any = lambda: None,
 ) -> Fit:
     """Adds the source's rows to what `old` remembers."""
-    memory = old.memory or Memory([])
+    memory = old.memory or PredictorMemory([])
     settled = 0.0 if memory.settled is None else memory.settled
     opened = 0.0 if memory.opened is None else memory.opened
     latest: list[passes.Systems] = []
 
-    def system_at(model: Linear) -> Floats:
+    def system_at(model: LinearModel) -> Floats:
         sums = source.total(old.task, _summing(replace(old, model=model), remember, inherited))
         latest[:] = [sums]
         tick()
@@ -178,8 +182,10 @@ def _incremental(old: Fit, sequences: Sequences, options: Options, *, repeat: bo
 
     steps, x = steps_of(sequences), old.encoder.matrix(sequences)
     weights = learn(old.model.weights, x, steps, old.task.gamma or 0.0, old.lam, options.alpha, repeat)
-    memory = (old.memory or Memory([], np.zeros(0))).with_batch(Tails.of(sequences, steps, old.encoder))
-    return replace(old, model=Linear("identity", weights), memory=memory)
+    memory = (old.memory or PredictorMemory([], np.zeros(0))).with_batch(
+        Tails.of(sequences, steps, old.encoder)
+    )
+    return replace(old, model=LinearModel("identity", weights), memory=memory)
 
 
 def update_fit(old: Fit, new: Sequences, options: Options) -> Fit:

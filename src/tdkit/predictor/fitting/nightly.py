@@ -11,7 +11,7 @@ from tdkit.predictor.fitting.fit import Fit, update_fit
 from tdkit.predictor.fitting.stages import fit_study
 from tdkit.predictor.fitting.study import Study, with_features
 from tdkit.predictor.options import Options
-from tdkit.predictor.solvers.least_squares import Linear
+from tdkit.predictor.solvers.least_squares import LinearModel
 from tdkit.predictor.task import Task
 from tdkit.tables.frames import OpenTable
 
@@ -28,7 +28,7 @@ def check(task: Task, options: Options, until: Any, state: State) -> None:
             f"partial_fit does not go with {timed_by or 'until'}, whose curves need whole sequences. Call "
             "fit on the table so far"
         )
-    if options.model not in ("auto", "linear") or (fit and not isinstance(fit.model, Linear)):
+    if options.model not in ("auto", "linear") or (fit and not isinstance(fit.model, LinearModel)):
         raise ValueError('partial_fit works with linear models, not trees or regressors. Use model="linear"')
     if fit and (fit.memory is None or fit.memory.settled is None):
         raise ValueError(

@@ -13,7 +13,7 @@ from tdkit.predictor.data.censoring import Folds
 from tdkit.predictor.data.steps import Steps
 from tdkit.predictor.options import Options
 from tdkit.predictor.solvers import fitted_td, least_squares
-from tdkit.predictor.solvers.least_squares import Linear
+from tdkit.predictor.solvers.least_squares import LinearModel
 from tdkit.predictor.task import Task
 from tdkit.regression.forest import Boosting
 
@@ -97,7 +97,7 @@ class Search:
             if not (inside := folds == fold).any():
                 continue
             out[:, inside] = (
-                model.values(x)[:, inside] if isinstance(model, Linear) else model.values(x[:, inside])
+                model.values(x)[:, inside] if isinstance(model, LinearModel) else model.values(x[:, inside])
             )
         return fitted_td.feasible(self.task, out)
 
@@ -163,7 +163,7 @@ class Search:
     def _pilot(self) -> Candidate:
         """A first guess, by plain LSTD."""
         systems = least_squares.FoldSystems(self.views["plain"], self.separated, USUAL[0], self.folds.fold)
-        start = Linear("identity", np.zeros((len(self.steps.rewards), len(self.views["plain"]))))
+        start = LinearModel("identity", np.zeros((len(self.steps.rewards), len(self.views["plain"]))))
         return self._candidate("plain", USUAL[0], systems.without_each(start, systems.at(start), 3e-3))
 
     def _linear(self, view: str) -> list[Candidate]:
@@ -171,7 +171,7 @@ class Search:
         penalties = PENALTIES if options.penalty is None else [options.penalty / self.total_rows]
         for lam in LAMBDAS if options.lam is None else [options.lam]:
             folds = least_squares.FoldSystems(x, self.separated, lam, self.folds.fold)
-            model = Linear(options.link(self.task), np.zeros((len(self.steps.rewards), len(x))))
+            model = LinearModel(options.link(self.task), np.zeros((len(self.steps.rewards), len(x))))
             systems = folds.at(model)
             for penalty in penalties:
                 try:

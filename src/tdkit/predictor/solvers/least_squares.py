@@ -25,7 +25,7 @@ from tdkit.regression.links import linked
 
 
 @dataclass(frozen=True)
-class Linear:
+class LinearModel:
     link: str
     weights: Floats  # [outputs, features]
     prior: float = 1e-9  # the penalty on a logistic or softmax constant, which keeps it finite
@@ -63,7 +63,7 @@ def traces(
 
 
 def system(
-    model: Linear, x: Floats, u: Floats, gains: Floats | float, scores: Floats | None = None
+    model: LinearModel, x: Floats, u: Floats, gains: Floats | float, scores: Floats | None = None
 ) -> Floats:
     """[A | b] for the flattened weights. `gains` is Σ r z, by output.
 
@@ -84,26 +84,26 @@ def system(
     return np.column_stack([a, (gains - at_zero @ u.T).ravel()])
 
 
-def _penalties(model: Linear, penalty: float) -> Floats:
+def _penalties(model: LinearModel, penalty: float) -> Floats:
     penalties = np.full(model.weights.shape, penalty)
     penalties[:, 0] = 0.0 if model.link == "identity" else model.prior
     return penalties.ravel()
 
 
-def solved(model: Linear, sums: Floats, penalty: float) -> Linear:
+def solved(model: LinearModel, sums: Floats, penalty: float) -> LinearModel:
     weights = solve_fixed_point(sums[:, :-1], sums[:, -1], _penalties(model, penalty))
     return replace(model, weights=weights.reshape(model.weights.shape))
 
 
 def fixed_point(
-    model: Linear, sums_at: Callable[[Linear], Floats], penalty: float, tolerance: float = 1e-5
-) -> Linear:
+    model: LinearModel, sums_at: Callable[[LinearModel], Floats], penalty: float, tolerance: float = 1e-5
+) -> LinearModel:
     """Newton's method from `model`, with shorter steps where a full one does not shrink the imbalance."""
     sums = sums_at(model)
     if model.link == "identity":
         return solved(model, sums, penalty)
 
-    def imbalance(model: Linear, sums: Floats) -> float:
+    def imbalance(model: LinearModel, sums: Floats) -> float:
         weights = model.weights.ravel()
         return float(
             np.linalg.norm(sums[:, -1] - sums[:, :-1] @ weights - _penalties(model, penalty) * weights)
@@ -140,13 +140,13 @@ class FoldSystems:
         self._parts = [(x[:, rows], u[:, rows], (steps.rewards * rows) @ z.T) for rows in masks]
         self._others = [np.count_nonzero(~rows) for rows in masks]
 
-    def at(self, model: Linear) -> Floats:
+    def at(self, model: LinearModel) -> Floats:
         return np.array([system(model, *part) for part in self._parts])
 
-    def total(self, model: Linear) -> Floats:
+    def total(self, model: LinearModel) -> Floats:
         return np.asarray(self.at(model).sum(axis=0))
 
-    def without_each(self, model: Linear, systems: Floats, penalty: float) -> list[Linear]:
+    def without_each(self, model: LinearModel, systems: Floats, penalty: float) -> list[LinearModel]:
         """`penalty` is per row. For the logistic and softmax links, each is one Newton step from `model`."""
         total = systems.sum(axis=0)
         return [

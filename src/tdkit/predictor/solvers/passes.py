@@ -12,7 +12,7 @@ from tdkit.predictor.data.preprocessing import RowEncoder
 from tdkit.predictor.data.sequences import Sequences
 from tdkit.predictor.data.steps import steps_of
 from tdkit.predictor.solvers import least_squares
-from tdkit.predictor.solvers.least_squares import Linear
+from tdkit.predictor.solvers.least_squares import LinearModel
 
 
 def count(sequences: Sequences, carry: None = None) -> tuple[Census, None]:
@@ -42,7 +42,7 @@ class Summing:
     """One pass of a linear fit."""
 
     encoder: RowEncoder
-    model: Linear
+    model: LinearModel
     lam: float
     remember: bool
     inherited: tuple[Ints, Floats] | None = None
