@@ -37,7 +37,9 @@ def _configured():
 def _show_options(documented, cls):
     """Options are gathered when a class is made, so they cannot be read from its source."""
     text = inspect.getdoc(cls).replace("\nOptions:\n", "\nArgs:\n")  # the heading that Griffe knows
-    documented.docstring = griffe.Docstring(text, parent=documented, parser="google")
+    documented.docstring = griffe.Docstring(
+        text, parent=documented, parser="google", parser_options={"warnings": False}
+    )
     parameters = [griffe.Parameter("self")]
     for name, parameter in inspect.signature(cls).parameters.items():
         default = None if parameter.default is parameter.empty else repr(parameter.default)

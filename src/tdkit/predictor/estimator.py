@@ -61,7 +61,7 @@ class TDPredictor(BaseEstimator):  # type: ignore[misc]
         until: When watching stopped: a time, a column, "end" (the table's last time) or "last_row".
         stop: Rows are intervals, from `time` to this column.
         period: Rows are transactions, to be summed into periods of this length.
-        time_unit: What lengths of time count, if `time` holds dates: from "seconds" to "years".
+        time_unit: For dates: "seconds", "minutes", "hours", "days", "weeks", "months" or "years".
         features: The columns to predict from. By default "*": all that have no other role.
         categorical: Columns whose numbers are labels.
         lags: How many of the sequence's previous rows are further features.
