@@ -44,6 +44,11 @@ def race(*runs, repeats=5):
     return [min(times) for times in zip(*rounds[1:], strict=True)]
 
 
+def repeated(run, calls):
+    """For a job so short that, after a peer's turn, one call would mostly wait for its code to be loaded."""
+    return lambda: [run() for _ in range(calls)]
+
+
 def fused(make, *arguments):
     """The best time of the JAX job `make(*arguments)`, with XLA free to compile a whole scan as one kernel.
 

@@ -1,9 +1,10 @@
 """Each way of calling a learner, on small and large problems, against plain NumPy."""
 
 import tempfile
+from functools import partial
 from pathlib import Path
 
-from harness import race, row
+from harness import race, repeated, row
 
 # isort: split
 import gymnasium
@@ -78,12 +79,12 @@ def calls(states, actions):
         "value": lambda agent: [agent.value(s) for s in visits],
     }.items():
         compare(f"`{job}`, {name}", (n, n), *(lambda agent=agent, call=call: call(agent) for agent in agents))
-    for rows in (32, 100_000):
+    for rows, times in (32, 100), (100_000, 1):  # a short log is replayed again and again, as in a loop
         log = {name: random.integers(states, size=rows) for name in ("observations", "next_observations")}
         log |= {"actions": random.integers(actions, size=rows), "rewards": random.normal(size=rows)}
         log["terminated"] = random.random(rows) < 0.01
-        runs = (lambda agent=agent, log=log: agent.replay(**log) for agent in agents)
-        compare(f"`replay` of {rows:,} rows, {name}", (1, 1), *runs)
+        runs = (repeated(partial(agent.replay, **log), times) for agent in agents)
+        compare(f"`replay` of {rows:,} rows, {name}", (times, times), *runs)
 
 
 def random_mdp(states, actions, outcomes=3):

@@ -50,14 +50,15 @@ def for_quantecon(env):
     return DiscreteDP(rewards, matrix, GAMMA, *np.divmod(np.arange(pairs + extra), actions))
 
 
-def compare(job, env, methods=PEER_METHODS):
+def compare(job, env, methods=PEER_METHODS, calls=1):
     peer = for_quantecon(env)
     ours = partial(td.solve, env, gamma=GAMMA, tolerance=TOLERANCE)
     caps = {"pi": 250, "vi": 100_000, "mpi": 100_000}  # its policy iteration can cycle among ties
     theirs = [partial(peer.solve, name, epsilon=TOLERANCE, max_iter=caps[name], k=k) for name, k in methods]
     v = ours().v
     np.testing.assert_allclose(v, theirs[0]().v[: len(v)], rtol=0, atol=2 * TOLERANCE)
-    time, *times = harness.race(ours, *theirs, repeats=3)
+    runs = [harness.repeated(run, calls) for run in (ours, *theirs)]
+    time, *times = np.divide(harness.race(*runs, repeats=3), calls)
     name, sweeps = methods[np.argmin(times)]
     harness.row(job, time, f"QuantEcon {name}" + f", {sweeps} sweeps" * bool(sweeps), min(times), 2)
 
@@ -65,6 +66,7 @@ def compare(job, env, methods=PEER_METHODS):
 def main(quick=False):
     compare("solve, 100,000 states", random_mdp(100_000, 4), [("mpi", 3), *PEER_METHODS[:2]])
     compare("solve, Taxi", "Taxi-v4", [("vi", 0), *PEER_METHODS])
+    compare("the same, called again and again", "Taxi-v4", [("vi", 0), *PEER_METHODS], calls=20)
     compare("solve, FrozenLake 8×8", "FrozenLake8x8-v1", [("pi", 0), *PEER_METHODS])
     if not quick:
         compare("solve, FrozenLake 300×300", lake(300))

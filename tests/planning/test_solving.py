@@ -130,6 +130,14 @@ def test_horizon(compiled, monkeypatch):
     np.testing.assert_allclose(three.q.mean(axis=1), three.v)
 
 
+@pytest.mark.parametrize("terminal", [[], [0, 7]])
+def test_loading_rows_ahead_changes_no_value(terminal, monkeypatch):
+    problem = td.MDP(*arrays("anywhere", 150, 3, seed=1), terminal=terminal)
+    plain = td.solve(problem)
+    monkeypatch.setattr(value_iteration, "_STREAMED", 0)
+    np.testing.assert_array_equal(td.solve(problem).q, plain.q)
+
+
 def test_every_form_of_policy_gives_the_same_values():
     actions = np.arange(16) % 4
     expected = td.solve("FrozenLake-v1", policy=actions)

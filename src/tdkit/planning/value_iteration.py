@@ -9,6 +9,7 @@ import numpy as np
 
 from tdkit.core.arrays import Array, Bools, Floats, Ints
 from tdkit.core.compiler import Part, inline, kernel
+from tdkit.core.compiler.functions import prefetch_once
 from tdkit.core.progress import Progress
 from tdkit.envs.model import Model
 
@@ -16,7 +17,10 @@ ROUNDING = 16 * float(np.finfo(float).eps)
 GREEDY, FOLLOW = math.inf, 0.0  # sweeps that improve every state, and none
 BLOCK = 4_000_000  # outcomes in a compiled call, which Ctrl-C has to wait for
 _WORTH_COMPILING = 10_000_000  # outcomes that NumPy backs up in a fraction of the compiler's loading time
+_STREAMED = 500_000  # states, beyond which a sweep's rows would push the values out of the CPU's caches
+_LEAD = 16  # states, by which rows are then loaded ahead of their use
 _ONE = np.uint64(1)
+_LINE = np.uint64(8)  # weights in a cache line
 
 
 class Answer(NamedTuple):
@@ -71,6 +75,14 @@ class Rows(Part):
             total += self.weights[i] * v[self.targets[i]]
         return total
 
+    def prefetch(self, first: Any, last: Any) -> None:
+        """Start loading the rows from `first` to `last`, for one reading."""
+        i, stop = self.starts[first], self.stops[last]
+        while i < stop:
+            prefetch_once(self.weights, i)
+            prefetch_once(self.targets, i)
+            i += _LINE
+
 
 class Sweeper(Part):
     """Bellman's backups: greedy ones, which also improve the policy, and those under the policy."""
@@ -97,8 +109,9 @@ class Sweeper(Part):
         """
         low, high, total = math.inf, -math.inf, 0.0
         for position in range(first, last, stride):
+            self.expect(position + _LEAD * stride, until)
             state = np.uint64(position)
-            if until == GREEDY or (until != FOLLOW and self.due[state] < until):
+            if self.is_due(state, until):
                 value = self.improve(state, v)
             else:
                 value = self.packed_rewards[state] - self.level + self.gamma * self.packed.dot(state, v)
@@ -106,6 +119,13 @@ class Sweeper(Part):
             low, high, total = _lesser(low, change), _greater(high, change), total + change
             out[state] = value
         return low, high, total
+
+    def is_due(self, state: Any, until: float) -> bool:
+        """Will this sweep improve the state?"""
+        return bool(until == GREEDY or (until != FOLLOW and self.due[state] < until))
+
+    def expect(self, position: int, until: float) -> None:
+        """Told of a state that the sweep will soon reach, or of a position beyond the states."""
 
     def improve(self, state: Any, v: Floats) -> float:
         """Back up all of a state's actions, adopt a better one if there is one, and return the value."""
@@ -138,6 +158,19 @@ class Sweeper(Part):
         self.packed.stops[state] = slot
 
 
+class StreamingSweeper(Sweeper):
+    """For many states. Rows are loaded ahead and not kept, which leaves the CPU's caches to the values."""
+
+    def expect(self, position: int, until: float) -> None:
+        if not 0 <= position < len(self.q):
+            return
+        state, actions = np.uint64(position), np.uint64(self.q.shape[1])
+        if not self.is_due(state, until):
+            self.packed.prefetch(state, state)
+        elif not self.blank:
+            self.model.prefetch(state * actions, (state + _ONE) * actions - _ONE)
+
+
 @inline
 def _greater(a: float, b: float) -> float:
     """One instruction, which `max`, with its care for NaN, is not."""
@@ -157,7 +190,8 @@ class Sweeps:
     ) -> None:
         offsets, slots = model.offsets.view(np.uint64), model.slots.view(np.uint64)
         room, states = int(slots[-1]), model.states
-        self.part = Sweeper(
+        sweeper = StreamingSweeper if states > _STREAMED else Sweeper
+        self.part = sweeper(
             gamma=gamma,
             margin=margin,
             stopping=stopping,

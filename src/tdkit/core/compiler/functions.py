@@ -108,6 +108,10 @@ def rarely(condition: Any) -> bool:
     return bool(condition)
 
 
+def prefetch_once(vector: Array, index: Any) -> None:
+    """Tell the CPU that this entry will soon be read, and is not worth keeping in its caches afterwards."""
+
+
 def flat(array: Array) -> Array:
     """A C-ordered array as a vector. Numba's own `ravel` needs reference counts."""
     return array.reshape(-1)

@@ -26,7 +26,7 @@ from tdkit.core.compiler import (
     block_lowering,  # noqa: F401  (it registers its primitives)
     mistakes,
 )
-from tdkit.core.compiler.functions import Inline, copy_memory, flat, rarely
+from tdkit.core.compiler.functions import Inline, copy_memory, flat, prefetch_once, rarely
 from tdkit.core.compiler.lists import part_at
 from tdkit.core.compiler.parts import Layout, Shape
 from tdkit.core.errors import CompileError
@@ -257,6 +257,21 @@ def _expect_false(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         builder.module, ir.FunctionType(bit, [bit, bit]), "llvm.expect.i1"
     )
     return builder.call(expect, [args[0], bit(0)])
+
+
+type_callable(prefetch_once)(lambda _: lambda vector, index: types.none)
+
+
+@imputils.lower_builtin(prefetch_once, types.Array, types.Integer)
+def _prefetch_once(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    vector = context.make_array(signature.args[0])(context, builder, args[0])
+    entry = builder.bitcast(builder.gep(vector.data, [args[1]]), cgutils.voidptr_t)
+    option = ir.IntType(32)
+    kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, option, option, option])
+    prefetch = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+    for_reading, not_kept, as_data = option(0), option(0), option(1)
+    builder.call(prefetch, [entry, for_reading, not_kept, as_data])
+    return context.get_dummy_value()
 
 
 @unbox(PartType)
