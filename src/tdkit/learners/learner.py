@@ -16,7 +16,7 @@ from tdkit.core.locking import unlocked
 from tdkit.core.options import option, single
 from tdkit.core.progress import Progress
 from tdkit.core.random import Random
-from tdkit.engine.agent import CHOICES, ENVIRONMENT, NO_LIMIT, OVER, RULE, Agent
+from tdkit.engine.agent import ENVIRONMENT, NO_LIMIT, OVER, RULE, Agent
 from tdkit.engine.policies import Policy
 from tdkit.engine.rules.base import Rule
 from tdkit.engine.view import Truth
@@ -32,8 +32,9 @@ from tdkit.experience.transitions import Transitions, read_log
 from tdkit.features.choice import own_copy
 from tdkit.features.given import Unchanged
 from tdkit.learners.kit import Kit
-from tdkit.learners.method import Callback, Method
+from tdkit.learners.method import Callback
 from tdkit.learners.network_kit import NetworkKit
+from tdkit.learners.on_engine import OnEngine
 from tdkit.learners.readout import Readout
 
 _LONG_LOG = 64
@@ -46,11 +47,10 @@ def _initial(name: str, value: Any) -> Any:
     return checks.number(name, value) if np.ndim(value) == 0 else checks.finite(name, value).copy()
 
 
-class Learner(Method):
+class Learner(OnEngine):
     """A subclass declares its options, and writes `rule`.
 
-    A `Kit` makes the compiled parts that the options ask for, a `Feeder` feeds them experience, and a
-    `Readout` reads what they have learned.
+    It takes experience in three ways, and a `Readout` reads what its parts have learned.
     """
 
     default_limit: ClassVar[int] = NO_LIMIT
@@ -236,18 +236,6 @@ class Learner(Method):
         return self.feeder.agent.td_error
 
     @property
-    @unlocked
-    def total_steps(self) -> int:
-        """The steps learned from so far, in all three ways."""
-        return self.feeder.agent.clock.steps
-
-    @property
-    @unlocked
-    def total_episodes(self) -> int:
-        """The episodes that have ended so far."""
-        return self.feeder.agent.clock.episodes
-
-    @property
     def weights(self) -> Floats:
         """A read-only copy: `[features]`, `[features, actions]`, or a network's as one vector. Assignable."""
         weights = self._readout.weights()
@@ -324,23 +312,7 @@ class Learner(Method):
         if not isinstance(rule, Rule):
             raise TypeError(f"{type(self).__name__}.rule must return a Rule, not {checks.show.repr(rule)}")
         kit.chance.state = Random.seeded(seed, RULE).state
-        return Agent(
-            encoder=kit.encoder,
-            clock=kit.clock,
-            choices=Random.seeded(seed, CHOICES),
-            chance=kit.chance,
-            policy=policy,
-            rule=rule,
-            current=kit.encoder.rows(1)[0],
-            upcoming=kit.encoder.rows(1)[0],
-            current_mask=np.ones(kit.actions, bool),
-            mask=np.ones(kit.actions, bool),
-            random_start=self._options.get("exploring_starts", False),
-        )
-
-    def _option(self, name: str) -> Any:
-        setting = self._kit.settings.get(name) if "_kit" in vars(self) else None
-        return self._options[name] if setting is None else setting.now()
+        return self._make_agent(kit, policy, rule, kit.clock, seed)
 
     def _can_change(self, name: str) -> bool:
         return super()._can_change(name) or name in self._kit.settings
@@ -362,14 +334,4 @@ class Learner(Method):
             kit.retime(changed, options[changed])
         self._kit = kit
         self.feeder.replace_agent(agent)
-        self._drop_cached()
-
-    # -- Saving
-
-    def _state(self) -> dict[str, Any]:
-        return self.feeder.state() | self._kit.state()
-
-    def _resume(self, state: dict[str, Any], version: int) -> None:
-        self.feeder.resume(state, version)
-        self._kit.resume(state)
         self._drop_cached()

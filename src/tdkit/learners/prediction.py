@@ -14,6 +14,7 @@ from tdkit.engine.weights.base import Weights
 from tdkit.envs.masks import read_mask
 from tdkit.envs.problem import Problem
 from tdkit.envs.spaces import Opaque
+from tdkit.experience.batch_training import batch_limit
 from tdkit.experience.given_policies import GivenPolicies, PolicySnapshot
 from tdkit.experience.history import History
 from tdkit.experience.log import Log
@@ -22,7 +23,6 @@ from tdkit.experience.stepper import AskPolicies
 from tdkit.experience.transitions import Transitions
 from tdkit.features.base import Encoding
 from tdkit.features.encoders import Single
-from tdkit.learners.batch_training import batch_limit
 from tdkit.learners.kit import Kit
 from tdkit.learners.learner import Learner
 

@@ -1,7 +1,7 @@
 """The public class, which makes the rule from its options."""
 
 import copy
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -49,6 +49,8 @@ class DQN(DeepReplay, Control):
     >>> td.evaluate(agent, 10, seed=0).mean > 200
     True
     """
+
+    unremarkable: ClassVar[dict[str, Any]] = {"hold": _HOLD}
 
     epsilon: Any = Linear(1.0, 0.01, steps=5000)
     hold: int | None = option(

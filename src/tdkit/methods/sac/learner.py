@@ -1,7 +1,8 @@
 """The public class, which makes an agent from its options."""
 
 import copy
-from typing import Any
+from dataclasses import field
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from tdkit.core.arrays import Array, Floats
 from tdkit.core.options import not_negative, option
 from tdkit.core.progress import Progress
 from tdkit.core.random import Random
-from tdkit.engine.agent import CHOICES, ENVIRONMENT, NO_LIMIT, RULE, Agent
+from tdkit.engine.agent import ENVIRONMENT, NO_LIMIT, RULE
 from tdkit.engine.clock import Clock
 from tdkit.engine.rules.base import Rule
 from tdkit.engine.weights.base import Weights
@@ -19,6 +20,7 @@ from tdkit.experience.history import History
 from tdkit.export.policy import PolicyGraph
 from tdkit.export.values import network_outputs
 from tdkit.features.choice import own_copy
+from tdkit.learners.on_engine import OnEngine
 from tdkit.learners.replay_kit import DeepReplay, ReplayKit
 from tdkit.methods.sac.losses import SoftLosses
 from tdkit.methods.sac.networks import actor_and_critics
@@ -36,7 +38,14 @@ def _share(name: str, value: Any) -> float:
     return checks.number(name, value, 0, 1, above=True)
 
 
-class SAC(DeepReplay):
+class _SteeredKit(ReplayKit):
+    """Its columns are an action's coordinates, and the engine sees a single action."""
+
+    def count_actions(self) -> int:
+        return 1
+
+
+class SAC(DeepReplay, OnEngine):
     """Soft actor-critic, for continuous actions (Haarnoja et al. 2018). With Q the lower of two critics:
 
         the critics move toward r + γ (Q_target(s', a') - w log π(a' | s')),    a' drawn from π
@@ -67,17 +76,20 @@ class SAC(DeepReplay):
     tau: float = option(default=0.005, help="How far the target critics follow at each update.", check=_share)
     features: Any = option(default=None, help="One of td.features, or a function.", check=own_copy)
 
+    if TYPE_CHECKING:
+        _kit: ReplayKit = field(init=False)
+
     def __init__(self, env: Any, **options: Any) -> None:
         super().__init__(env, **options)
         controls = Controls.of(self.problem.action_space)
         if self.problem.masked:
             raise ValueError(f"mask_actions=True needs discrete actions, not {self.problem.action_space}")
         self._options["network"] = settled_network(self._options, options, self.problem.observations.space)
-        self._kit = kit = ReplayKit(self.problem, self._options, columns=len(controls.squashed))
+        self._kit = kit = _SteeredKit(self.problem, self._options, columns=len(controls.squashed))
         self._rule = rule = self._make_rule(kit, controls)
         kit.chance.state = Random.seeded(self._options["seed"], RULE).state
         policy = SquashedGaussian(rule.actor, Lens.of(kit.observer.inputs), controls, explore=True)
-        self._feeder = self._make_feeder(self.problem, policy, rule, kit.clock, self._options["seed"])
+        self.feeder = self._make_feeder(self.problem, policy, rule, kit.clock, self._options["seed"])
         self._greedy = self._other_policy(explore=False)
 
     def usual_steps(self) -> int:
@@ -93,7 +105,7 @@ class SAC(DeepReplay):
 
     def _advance(self, episodes: int | None, steps: int | None, bar: Progress) -> History:
         with working_with(self.network, self.threads):
-            return self._feeder.drive(episodes, steps, bar)
+            return self.feeder.drive(episodes, steps, bar)
 
     # -- Reading
 
@@ -121,16 +133,6 @@ class SAC(DeepReplay):
         rule = self._rule
         weight = rule.weight() * rule.losses.scale.unit if rule.tuned else rule.given_weight
         return {"loss": rule.loss, "entropy": rule.entropy, "entropy_weight": weight}
-
-    @property
-    def total_steps(self) -> int:
-        """The steps learned from so far."""
-        return self._kit.clock.steps
-
-    @property
-    def total_episodes(self) -> int:
-        """The episodes that have ended so far."""
-        return self._kit.clock.episodes
 
     def _act_on_batch(self, observations: Any, masks: Any) -> Any:
         kit, space = self._kit, self.problem.action_space
@@ -187,35 +189,11 @@ class SAC(DeepReplay):
         self, problem: Problem, policy: SquashedGaussian, rule: Rule, clock: Clock, seed: int
     ) -> SteeredFeeder:
         kit = self._kit
-        agent = Agent(
-            encoder=kit.encoder,
-            clock=clock,
-            choices=Random.seeded(seed, CHOICES),
-            chance=kit.chance,
-            policy=policy,
-            rule=rule,
-            current=kit.encoder.rows(1)[0],
-            upcoming=kit.encoder.rows(1)[0],
-            current_mask=np.ones(1, bool),
-            mask=np.ones(1, bool),
-        )
+        agent = self._make_agent(kit, policy, rule, clock, seed)
         reader = problem.observations if kit.reader is self.problem.observations else kit.reader
         random = Random.seeded(seed, ENVIRONMENT)
         return SteeredFeeder(agent, problem, reader, random=random, ask=None, default_limit=NO_LIMIT)
 
-    # -- Changing an option, and saving
-
-    def _option(self, name: str) -> Any:
-        setting = self._kit.settings.get(name) if "_kit" in vars(self) else None
-        return self._options[name] if setting is None else setting.now()
-
     def _change(self, name: str, value: Any) -> None:
         self._kit.retime(name, value)
         self._options[name] = value
-
-    def _state(self) -> dict[str, Any]:
-        return self._feeder.state() | self._kit.state()
-
-    def _resume(self, state: dict[str, Any], version: int) -> None:
-        self._feeder.resume(state, version)
-        self._kit.resume(state)
