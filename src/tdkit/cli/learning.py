@@ -42,7 +42,7 @@ def learn(
 ) -> None:
     """Learn a policy, or a policy's values, and compare the result with the exact answer."""
     options = arguments.learner_options(flags)
-    run = arguments.learner_options({"episodes": episodes, "steps": steps, "every": every}) | {"log": log}
+    run = arguments.learner_options({"episodes": episodes, "steps": steps, "every": every})
     output.check_outputs(save, plot=plot)
     made = arguments.environment(env, env_option, options.get("max_episode_steps"))
     agent = td.auto(made, **options) if algorithm is None else methods.find(algorithm)(made, **options)
@@ -51,7 +51,7 @@ def learn(
     if plot and isinstance(agent, Learner):
         run |= {"record_td_errors": "sample", "truth": None if agent.controls else exact_values(agent)}
     began = time.perf_counter()
-    history = agent.learn(**run)
+    history = agent.learn(log=log, **run)
     seconds = time.perf_counter() - began
     if save:
         agent.save(save)

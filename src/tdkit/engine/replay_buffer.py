@@ -172,7 +172,7 @@ class ReplayBuffer(Part):
             self.encoder.holds(self.xs[rows])
             and self.encoder.holds(self.next_xs[rows])
             and ((actions >= low) & (actions <= high)).all()
-            and self.next_masks[rows].any(axis=1)[self.masked[rows]].all()
+            and self.next_masks[rows][self.masked[rows]].any(axis=1).all()
         )
 
     def __reduce__(self) -> tuple[Any, ...]:

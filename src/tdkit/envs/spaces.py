@@ -168,7 +168,7 @@ class Finite:
             rows: Any = np.ascontiguousarray(values)
             highest = rows.view(np.uint64).argmax()  # negative ones look huge; `max` takes longer to start
             if 0 <= rows[highest] < self.size:
-                return rows
+                return np.asarray(rows)
         table = _flatten_many(name, self.space, values)
         if unused is not None:
             checks.shaped(name, table, (len(unused), table.shape[1]))

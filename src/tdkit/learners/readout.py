@@ -23,8 +23,8 @@ class Readout:
         self.view = View.of(kit.encoder, weights, columns)
         self._kit, self._columns, self._refresh = kit, columns, refresh
         problem, reader = kit.problem, kit.reader
-        plain = isinstance(reader, Finite) and reader.plain and problem.actions and problem.actions.plain
-        self.plain_states = problem.observations.size if plain and not problem.masked else 0
+        states = reader.size if isinstance(reader, Finite) and reader.plain else 0
+        self.plain_states = states if problem.actions and problem.actions.plain and not problem.masked else 0
         """An int below this is a state's own number, and so is its action: neither needs converting."""
 
     @cached_property

@@ -105,12 +105,14 @@ class ReplayKit(Kit):
     def retime(self, name: str, value: Any) -> None:
         if name != "alpha":
             super().retime(name, value)
-        elif isinstance(value, str):
-            self.pacing.alpha, self.pacing.patience = timed(name, _FIRST_ALPHA, self.clock), _PATIENCE
+            return
+        if isinstance(value, str):
+            alpha, patience = timed(name, _FIRST_ALPHA, self.clock), _PATIENCE
             self.settings.pop(name, None)
         else:
-            self.pacing.alpha, self.pacing.patience = timed(name, value, self.clock), math.inf
-            self.settings[name] = self.pacing.alpha
+            alpha, patience = timed(name, value, self.clock), math.inf
+            self.settings[name] = alpha
+        self.pacing.alpha, self.pacing.patience = alpha, patience  # type: ignore[misc]  # no kernel is running
 
     def for_its_networks(self, rule: Rule) -> Rule:
         network = self.options["network"]

@@ -18,6 +18,8 @@ class Shippable(Saveable):
     if TYPE_CHECKING:
         problem: Problem = field(init=False)
 
+        def __init__(self, given: dict[str, Any]) -> None: ...
+
     def act(self, observation: Any, mask: Any = None) -> Any:
         """The greedy action. Repeatable, and changes nothing."""
         raise NotImplementedError

@@ -190,7 +190,7 @@ class SAC(DeepReplay, OnEngine):
     ) -> SteeredFeeder:
         kit = self._kit
         agent = self._make_agent(kit, policy, rule, clock, seed)
-        reader = problem.observations if kit.reader is self.problem.observations else kit.reader
+        reader: Any = problem.observations if kit.reader is self.problem.observations else kit.reader
         random = Random.seeded(seed, ENVIRONMENT)
         return SteeredFeeder(agent, problem, reader, random=random, ask=None, default_limit=NO_LIMIT)
 

@@ -32,6 +32,7 @@ def actor_and_critics(
     design = dataclasses.replace(
         design, shape=(math.prod(shape) + actions,), layer_norm=options["layer_norm"], input_slopes=True
     )
+    critics: list[Any]
     if network == CNN:
         from tdkit.neural.minibatch.image_critic import ImageCritic
 

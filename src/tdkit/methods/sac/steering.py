@@ -124,5 +124,6 @@ class SteeredFeeder(Feeder):
         if self.reader is not problem.observations or problem.twin() is None:
             return SteeredGymWorld(problem, self.random, policy.controls)
         inner = make_world(problem, self.random, compiled=True, exploring_starts=False)
+        assert isinstance(inner, World)
         fields = {field.name: getattr(inner, field.name) for field in World._fields}
         return SteeredWorld(**fields, inner=inner, controls=policy.controls)

@@ -1,6 +1,7 @@
 """The default network for the value of an action in an image."""
 
 import math
+from typing import Any
 
 import numpy as np
 import torch
@@ -21,8 +22,9 @@ class ImageCritic(nn.Module):
         super().__init__()
         seed = int(random.integers(2**63))
         self.shape, self.trunk = shape, Convolutional(shape, sides(shape), _WIDTH, 1.0, seed)
-        self.hidden = nn.utils.skip_init(nn.Linear, _WIDTH + actions, _WIDTH)
-        self.head = nn.utils.skip_init(nn.Linear, _WIDTH, 1)
+        blank: Any = nn.utils.skip_init
+        self.hidden = blank(nn.Linear, _WIDTH + actions, _WIDTH)
+        self.head = blank(nn.Linear, _WIDTH, 1)
         generator = torch.Generator().manual_seed(int(random.integers(2**63)))
         for layer, gain in ((self.hidden, math.sqrt(2)), (self.head, head_gain)):
             nn.init.orthogonal_(layer.weight, gain, generator)
