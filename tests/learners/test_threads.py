@@ -1,6 +1,7 @@
 """One learner, used by several threads at once. These run compiled, since only then is the GIL released."""
 
 import copy
+import pickle
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -43,6 +44,20 @@ def test_what_is_saved_or_copied_during_learning_is_a_state_that_it_passed_throu
     )
     for each in saved + copied:
         assert_array_equal(each.weights, weights[each.total_steps // piece])
+
+
+@pytest.mark.usefixtures("interpreted")
+def test_a_pickle_that_overlaps_with_learning_is_refused():
+    agent = td.Sarsa("FrozenLake-v1")
+
+    class Interruption:
+        def __reduce__(self):
+            together(lambda: agent.learn(steps=1))
+            return int, ()
+
+    agent.note = Interruption()
+    with pytest.raises(RuntimeError, match="Another thread"):
+        pickle.dumps(agent)
 
 
 def test_reading_from_many_threads_gives_what_one_gets():

@@ -133,6 +133,7 @@ def test_a_mark_that_may_be_decimal_or_thousands_is_not_guessed(delimiter, numbe
         ("a.csv", b"1 1 0.5\n1 2 0.7\n", "'column1', 'column2', 'column3'"),
         ("a.parquet", b"PAR1 and no more", "Cannot read"),
         ("a.xlsx", b"PK", "damaged"),
+        ("a.csv.zip", b"PK", "Unpack it"),
         ("a.jsonl", b'{"id": 1, "t"', "Cannot read"),
         ("a.csv.gz", gzip.compress(CLEAN.encode())[:99], "Cannot read"),
     ],

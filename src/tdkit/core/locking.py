@@ -76,3 +76,24 @@ class ThreadSafe:
         else:
             vars(duplicate).update(state)  # type: ignore[call-overload]
         return duplicate
+
+
+class Unchanging:
+    """Refuses to be pickled if its owner's `count` has moved since it was made. Its copy is None.
+
+    `pickle` writes an object's state after `__getstate__` has let go of the lock. With one of these at the
+    end of that state, a pickle cannot hold half of what another thread has learned meanwhile.
+    """
+
+    def __init__(self, owner: ThreadSafe, count: Callable[[], int]) -> None:
+        self._owner, self._count, self._before = owner, count, count()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        with self._owner._lock:
+            has_moved = self._count() != self._before
+        if has_moved:
+            raise RuntimeError(
+                "Another thread went on learning while this was being pickled. Use save, or pickle a "
+                "copy.deepcopy of it: both make the other thread wait."
+            )
+        return type(None), ()

@@ -31,7 +31,9 @@ def copy_of(problem: Problem, max_episode_steps: int | None = None) -> Problem |
         copy = None
     else:
         copy = _remade(original) or _copied(original)
-    return copy and Problem(copy, max_episode_steps=limit, mask_actions=problem.masked)
+    if copy is None:
+        return None
+    return Problem(copy, max_episode_steps=limit, mask_actions=problem.masked)
 
 
 def _remade(original: Examined) -> Examined | None:

@@ -74,6 +74,12 @@ class Method(Shippable):
         """The steps learned from so far."""
         raise NotImplementedError
 
+    def _steps_so_far(self) -> int:
+        try:
+            return self.total_steps
+        except NotImplementedError:  # it learns from a log
+            return 0
+
     @property
     def diagnostics(self) -> dict[str, float]:
         """Numbers that tell how learning is going, such as a loss. Each check records them."""

@@ -10,6 +10,7 @@ import numpy as np
 from tdkit import features, schedules
 from tdkit.core import storage
 from tdkit.core.files import PathLike
+from tdkit.core.locking import Unchanging
 from tdkit.core.options import Configured
 from tdkit.core.origin import is_built_in
 
@@ -50,7 +51,13 @@ class Saveable(Configured):
 
     def __getstate__(self) -> dict[str, Any]:
         cached = self._cached()
-        return {name: value for name, value in vars(self).items() if name not in cached}
+        state = {name: value for name, value in vars(self).items() if name not in cached}
+        state.pop("_unchanged", None)  # a copy has one, and it must come last
+        return state | {"_unchanged": Unchanging(self, self._steps_so_far)}
+
+    def _steps_so_far(self) -> int:
+        """0 for whatever learns by replacing its state, and not by altering it."""
+        return 0
 
     def _drop_cached(self) -> None:
         for name in self._cached():

@@ -41,7 +41,8 @@ def typed(
         if not set(map(str.lower, text.labels)) <= set(_FLAGS):
             return _without_blanks(text, spelling)
     if want == "flag":
-        return _native(series, spelling) or _flags(text_column(series))
+        column = _native(series, spelling)
+        return _flags(text_column(series)) if column is None else column
 
     column = _native(series, spelling)
     if parse and (column is None or _may_be_times(column, want, spelling)):

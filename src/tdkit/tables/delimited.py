@@ -15,6 +15,7 @@ from tdkit.tables.notation import decimal_marks
 from tdkit.tables.spelling import Spelling
 
 HEAD = 200  # lines that are searched for the header
+UNREAD = (".zip", ".bz2", ".xz", ".zst", ".7z", ".feather", ".arrow", ".pkl", ".dta", ".sav", ".sas7bdat")
 SPACES = " "  # stands for any run of white space
 
 
@@ -30,6 +31,10 @@ class TextLayout(NamedTuple):
 
 def open_text(path: Path, encoding: str | None) -> IO[str]:
     """Open a text file, which may be gzipped. Every kind of line break is read as a newline."""
+    if path.suffix.lower() in UNREAD:
+        raise ValueError(
+            f"Cannot read a {path.suffix} file. Unpack it, or load it with pandas and pass the frame"
+        )
     opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
     try:
         return opener(path, "rt", encoding=encoding or "utf-8-sig")  # type: ignore[no-any-return]

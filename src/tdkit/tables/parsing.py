@@ -122,11 +122,10 @@ class Parser:
         if not spelling.date_format:
             readings["date"] = notation.iso_time(cell)
         given = f"NOT list_contains({listed(spelling.blanks(NO_NUMBER))}, lower(trim({cell})))"
-        for kind in sorted(readings, key=lambda kind: kind != self.want):
+        for kind in reversed(readings) if self.want == "date" else readings:
             value = readings[kind]
-            if not self._first(
-                f"SELECT 1 FROM rows WHERE CASE WHEN {value} IS NULL THEN {given} END LIMIT 1"
-            ):
+            is_unread = f"CASE WHEN {value} IS NULL THEN {given} END"
+            if not self._first(f"SELECT 1 FROM rows WHERE {is_unread} LIMIT 1"):
                 if kind == "number" and mark and mark == spelling.shown_mark:
                     self._remember(way=mark)
                 return kind, f"CASE WHEN {given} THEN {value} END" if spelling.missing else value
@@ -143,11 +142,8 @@ class Parser:
         if self.want == "any" and not promising and not self.spelling.date_format:
             return "text", None
 
-        # On a tie the first wins: as a time, "5 days" is a duration and not a number with a unit.
-        kinds = {"any": ["number", "date"], "date": ["date"]}
-        kinds["time"] = ["date", "number"] if promising else ["number", "date"]
         best, kind, readings = -1.0, "", {}
-        for candidate in kinds.get(self.want, ["number"]):
+        for candidate in self._possible_kinds(promising):
             share, leading = self._leading(self._numbers(words) if candidate == "number" else self._times())
             if share > best:
                 best, kind, readings = share, candidate, leading
@@ -160,6 +156,16 @@ class Parser:
             if mark := self.spelling.decimal:
                 readings = {mark: self._numbers(words)[mark]}
         return kind, self._settled(kind, readings)
+
+    def _possible_kinds(self, promising: bool) -> list[str]:
+        """On a tie the first wins: as a time, "5 days" is a duration and not a number with a unit."""
+        if self.want == "date":
+            return ["date"]
+        if self.want == "time" and promising:
+            return ["date", "number"]
+        if self.want in ("time", "any"):
+            return ["number", "date"]
+        return ["number"]
 
     def _remember(self, **found: str) -> None:
         if "way" in found:

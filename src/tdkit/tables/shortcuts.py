@@ -15,9 +15,13 @@ from tdkit.tables.columns import Column
 from tdkit.tables.spelling import Spelling
 
 FEW = 20  # distinct words. With more, the query's cost is shared among enough rows.
-_NUMERIC_DAYS = {"day/month/year": ["%d/%m/%Y", "%d.%m.%Y", "%d-%m-%Y"], "month/day/year": ["%m/%d/%Y"]}
+_NUMERIC_DAYS = {
+    "day/month/year": ["%d/%m/%Y", "%d.%m.%Y", "%d-%m-%Y"],
+    "month/day/year": ["%m/%d/%Y", "%m/%d/%y"],
+}
 _ISO = re.compile(r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d(:\d\d(\.\d{1,6})?(Z|[+-]\d\d:\d\d)?)?)?")
-_CERTAIN = ["%Y%m%d", "%Y-%m", "%Y/%m/%d", "%d %b %Y", "%b %Y"]
+_CERTAIN = ["%Y%m%d", "%Y-%m", "%Y/%m/%d", "%d %b %Y", "%d %B %Y", "%b %d, %Y", "%B %d, %Y", "%b %Y"]
+_PLAIN_FORMAT = re.compile(r"([^%]|%[YymdbBHIMSp])*")  # codes that Python and DuckDB read alike
 
 
 def read(name: str, words: list[str], want: str, spelling: Spelling) -> Column | None:
@@ -38,7 +42,7 @@ def read(name: str, words: list[str], want: str, spelling: Spelling) -> Column |
 def _formats(name: str, spelling: Spelling) -> Iterator[str | None]:
     """None is ISO 8601."""
     if spelling.date_format:
-        if re.fullmatch(r"([^%]|%[YmdbHMS])*%Y([^%]|%[mdbHMS])*", spelling.date_format):
+        if _PLAIN_FORMAT.fullmatch(spelling.date_format):
             yield spelling.date_format
         return
     yield None
@@ -54,11 +58,11 @@ def _seconds(word: str, form: str | None) -> float:
     else:
         moment = datetime.strptime(word, form)
         exact = _unpadded(moment.strftime(form)) == _unpadded(word)
-    if not exact or not 1900 <= moment.year <= 2100:
+    if not exact or not 1900 < moment.year <= 2100:
         raise ValueError(word)
     return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
 
 
 def _unpadded(word: str) -> str:
     """Spreadsheets write 1/31/2024 for 01/31/2024."""
-    return re.sub(r"\b0(?=\d[/.:])", "", word)
+    return re.sub(r"\b0(?=\d[/.:, ])", "", word)

@@ -262,6 +262,9 @@ class Nexting(Saveable):
             Problem.from_recipe(subject["problem"]).observations.space if env is None else env, **options
         )
 
+    def _steps_so_far(self) -> int:
+        return self._horizons[0].clock.steps
+
     def _parts(self) -> list[Part]:
         return [*self._horizons] if self._sensors is None else [*self._horizons, self._sensors]
 

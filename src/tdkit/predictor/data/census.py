@@ -60,6 +60,7 @@ class Census:
         task, own = sequences.task, sequences.own
         census = cls(len(steps.last[own]), int(steps.ends[own].sum()), int(steps.open[own].sum()))
         census.least_reward = float(steps.rewards.min(initial=math.inf))
+        # Counts and moments need no order, so a part that is the whole table is not gathered into one.
         whole = census.rows == len(sequences.columns[task.time].values)
         for name in task.features:
             column = sequences.columns[name] if whole else sequences.column(name, own)
