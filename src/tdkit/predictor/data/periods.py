@@ -1,14 +1,17 @@
 """Transactions as periods: a row at the end of each, with its sum and with features of the past alone."""
 
-from dataclasses import replace
+import math
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from tdkit import returns
-from tdkit.core.arrays import Floats, Ints
+from tdkit.core.arrays import Array, Floats, Ints
 from tdkit.predictor.data.sequences import Sequences, spans
 from tdkit.predictor.data.steps import steps_of
+from tdkit.predictor.data.time_axis import SLACK
 from tdkit.predictor.data.watching import resolution
+from tdkit.predictor.task import SECONDS
 from tdkit.tables.columns import Column
 from tdkit.tables.frames import Columns
 
@@ -71,27 +74,14 @@ def _running(transactions: Sequences, amounts: Floats, decays: Floats) -> Floats
 
 def as_periods(transactions: Sequences, seed: int) -> Sequences:
     """The periods are counted back from `until`, so that the last is whole."""
-    length = (transactions.task.period or 1.0) * transactions.unit
-    needed = np.maximum(
-        watched_until(transactions) - transactions.times(transactions.task.time)[transactions.first], 0
-    )
-    if needed.max() / length > MOST_PERIODS:
-        raise ValueError(f"period is too short: one sequence would have over {MOST_PERIODS:,} periods")
-    shuffled = transactions.shuffled(seed)
-    transactions = transactions.chosen(
-        np.sort(shuffled[np.cumsum(needed[shuffled]) / length <= MOST_PERIODS])
-    )
-
-    task, ends = transactions.task, steps_of(transactions).ends
-    until = watched_until(transactions)
+    transactions = _affordable(transactions, seed)
+    task, until = transactions.task, watched_until(transactions)
+    calendar = _Periods((task.period or 1.0) * transactions.unit, _calendar_months(transactions))
     owners = np.cumsum(transactions.first) - 1
-    # 0 is the last period, and those after `until` are negative.
-    back = (
-        np.ceil(np.round((until[owners] - transactions.times(task.time)) / length, 12)).astype(np.int64) - 1
-    )
-    oldest = back[transactions.first]
-    finished = (ends & (back >= 0))[transactions.last]
-    counts = np.maximum(oldest + 1 - np.where(finished, back[transactions.last], 0), 0)
+    back = calendar.holding(transactions.times(task.time), until[owners])
+    finished = (steps_of(transactions).ends & (back >= 0))[transactions.last]
+    oldest, newest = back[transactions.first], np.where(finished, back[transactions.last], 0)
+    counts = np.maximum(oldest - newest + 1, 0)
     if not counts.any():
         raise ValueError("There is no transaction before until (--until)")
     counted = np.flatnonzero(back >= 0)
@@ -99,7 +89,7 @@ def as_periods(transactions: Sequences, seed: int) -> Sequences:
     latest = np.zeros(counts.sum(), np.int64)
     np.maximum.at(latest, places, counted)
     latest = np.maximum.accumulate(latest)
-    now = np.repeat(until, counts) + spans(-oldest, counts) * length
+    now = calendar.end_of(-spans(-oldest, counts), np.repeat(until, counts))
 
     columns = history(transactions, latest, now)
     sums = np.bincount(places, transactions.column(task.column, counted).values, len(now))
@@ -109,3 +99,65 @@ def as_periods(transactions: Sequences, seed: int) -> Sequences:
         columns[task.until_column] = columns[task.time]._replace(values=np.repeat(until, counts))
     features = task.features | dict.fromkeys(derived_names(), "number")
     return Sequences.sort(replace(task, features=features, derived=derived_names()), columns, in_order=True)
+
+
+def _affordable(transactions: Sequences, seed: int) -> Sequences:
+    """A sample of the sequences that has at most `MOST_PERIODS`."""
+    task = transactions.task
+    watched = np.maximum(watched_until(transactions) - transactions.times(task.time)[transactions.first], 0)
+    needed = watched / ((task.period or 1.0) * transactions.unit)
+    if needed.max() > MOST_PERIODS:
+        raise ValueError(f"period is too short: one sequence would have over {MOST_PERIODS:,} periods")
+    shuffled = transactions.shuffled(seed)
+    return transactions.chosen(np.sort(shuffled[np.cumsum(needed[shuffled]) <= MOST_PERIODS]))
+
+
+def _calendar_months(transactions: Sequences) -> int:
+    """How many calendar months a period is, or 0 if it has a fixed length.
+
+    A fixed length would catch two monthly bills in one period and none in another. So a period of about a
+    month, such as 30 days, follows the calendar if the transactions do.
+    """
+    task = transactions.task
+    if transactions.columns[task.time].kind != "date":
+        return 0
+    per_unit = transactions.unit / SECONDS["months"]
+    months = (task.period or 1.0) * per_unit
+    whole = round(months)
+    if task.time_unit in ("months", "years"):
+        return whole if math.isclose(months, whole) else 0
+    gaps = transactions.gaps[transactions.gaps > 0] * per_unit
+    monthly = (gaps > 1 - SLACK) & (np.abs(gaps - np.round(gaps)) < SLACK)
+    return whole if abs(months - whole) < SLACK and monthly.sum() > len(gaps) / 2 else 0
+
+
+@dataclass(frozen=True)
+class _Periods:
+    """Periods, numbered back from `until`: 0 is the last, and those after it are negative."""
+
+    length: float
+    """On the scale of `Sequences.times`."""
+    months: int
+    """If this is not 0, each is so many calendar months instead."""
+
+    def holding(self, times: Floats, until: Floats) -> Ints:
+        """The period that each time is in."""
+        if not self.months:
+            return np.ceil(np.round((until - times) / self.length, 12)).astype(np.int64) - 1
+        back = (_month_of(until) - _month_of(times)).astype(np.int64) // self.months
+        return np.where(times < self.end_of(back, until), back, back - 1)
+
+    def end_of(self, back: Ints, until: Floats) -> Floats:
+        """The first time after each of these periods."""
+        if not self.months:
+            return np.asarray(until - back * self.length)
+        month, into_month = _month_of(until) - back * self.months, until - _start_of(_month_of(until))
+        return np.asarray(np.minimum(_start_of(month) + into_month, _start_of(month + 1)))
+
+
+def _month_of(times: Floats) -> Array:
+    return np.floor(times).astype("M8[s]").astype("M8[M]")
+
+
+def _start_of(months: Array) -> Floats:
+    return months.astype("M8[s]").astype(float)
