@@ -146,6 +146,92 @@ def test_transactions_are_summed_into_periods(tmp_path):
     )
 
 
+def bills(day):
+    """10 a month, from one of 12 months until the end of 2025."""
+    months = pd.date_range("2025-01-01", periods=12, freq="MS") + day
+    rows = [(customer, date) for customer in range(36) for date in months[customer % 12 :]]
+    return pd.DataFrame(rows, columns=["id", "t"]).assign(amount=10.0)
+
+
+@pytest.mark.parametrize(
+    "day", [pd.Timedelta(0), pd.Timedelta(days=14), pd.offsets.MonthEnd()], ids=["first", "15th", "last"]
+)
+@pytest.mark.parametrize(
+    "lengths",
+    [
+        {"period": 1, "horizon": 3, "time_unit": "months"},
+        {"period": 0.25, "horizon": 0.25, "time_unit": "years"},
+        {"period": 30, "horizon": 90},
+    ],
+)
+def test_periods_of_a_month_follow_the_calendar(day, lengths):
+    model = predictor(reward="amount", until="2026-01-01", **lengths).fit(bills(day))
+    close(model.latest(bills(day)).prediction, 30, rtol=1e-4)
+
+
+def test_a_state_unlike_any_that_was_seen_gets_no_wild_rate():
+    """Numbered days have no calendar, so at the end every live customer is later than any was before."""
+    rng, days = np.random.default_rng(1), pd.date_range("2024", periods=25, freq="MS")
+    days, joined, life = (days - days[-1]).days, rng.integers(24, size=300), rng.geometric(0.05, 300)
+    rows = [(i, day, 10 + 20 * (i % 2)) for i in range(300) for day in days[:-1][joined[i] :][: life[i]]]
+    table = pd.DataFrame(rows, columns=["id", "t", "amount"])
+    model = predictor(reward="amount", until=0, period=365.25 / 12, horizon=180).fit(table)
+    assert model.latest(table).prediction.max() < 1000  # six bills are at most 180
+
+
+def test_a_steady_reward_stays_steady_beyond_what_was_watched():
+    table = pd.DataFrame({"id": np.arange(200) // 10, "t": np.arange(200) % 10, "r": 2.0})
+    close(
+        predictor(reward="r", reward_timing="after_row", horizon=30).fit(table).predict(table), 60, rtol=1e-4
+    )
+
+
+@pytest.mark.parametrize(
+    "target", [{"reward": "paid", "reward_timing": "after_row", "done": "done"}, {"time_to": "done"}]
+)
+def test_the_backtest_counts_part_of_a_step_as_the_prediction_does(target):
+    """90 days are a little under three monthly rows."""
+    table = subscribers(months=8).query("id < 400")
+    checked = predictor(**target, horizon=90, features=["price"]).compare(table).findings().checked
+    close(checked.seen[-1], checked.predicted[-1], rtol=0.05)
+
+
+@pytest.mark.parametrize("until", ["2026-04-30", "2026-04-30 23:59:59", "2026-05-01"])
+def test_monthly_rows_until_the_end_of_a_month_say_nothing_of_the_next(until):
+    table = subscribers().query("id < 400")
+    model = predictor(time_to="done", horizon=60, features=["price"])
+    expected = model.fit(table).curve(table[:1], [60])
+    close(model.set_params(until=until).fit(table).curve(table[:1], [60]), expected)
+
+
+def test_until_a_date_takes_in_the_rows_of_that_day():
+    log = tickets(lambda rng: rng.geometric(1 / 40, 1500)).assign(t=lambda log: log.t + pd.Timedelta("10h"))
+    model = predictor(time_to="closed", horizon=30, features=[])
+    expected = model.set_params(until="end").fit(log).latest(log)
+    close(model.set_params(until="2026-04-11").fit(log).latest(log), expected)
+    with pytest.raises(ValueError, match="comes after until"):
+        model.set_params(until="2026-04-10").fit(log)
+
+
+def test_a_horizon_is_a_length_and_not_a_date():
+    table, model = subscribers().query("id < 100"), predictor(time_to="done", horizon="due", features=[])
+    with pytest.raises(ValueError, match="'due' holds dates"):
+        model.fit(table.assign(due=pd.Timestamp("2027-01-01")))
+    model.fit(table.assign(due=pd.Timedelta(days=20)))
+    close(model.predict(table.assign(due=20))[~table.done], 20)  # nobody can leave before the next month
+    with pytest.raises(TypeError, match="a number, in units of time_unit"):
+        model.set_params(horizon=pd.Timedelta(days=20)).fit(table)
+
+
+def test_the_chance_of_the_event_is_reported(tmp_path):
+    table, model = subscribers().query("id < 400"), predictor(time_to="done", horizon=60, features=["price"])
+    comparison = model.fit_and_compare(table)
+    chance = model.latest(table, curve=[60]).by_60.mean()
+    close(comparison.facts["chance"], chance)
+    comparison.report(tmp_path / "report.html")
+    assert f"within the horizon is {chance:.1%}" in (tmp_path / "report.html").read_text(encoding="utf-8")
+
+
 def test_a_streamed_file_and_a_dask_frame_give_the_curves_in_memory(tmp_path, monkeypatch):
     dd = pytest.importorskip("dask.dataframe")
     table, model = drifting(80), predictor(time_to="done", horizon=6, until="end", features=["a", "kind"])

@@ -176,16 +176,20 @@ def _print_fit(predictor: Any, comparison: Any, json: bool) -> None:
         model += f", penalty {output.text(predictor.penalty_)}"
     (low, high), over = map(output.text, facts["range"]), "open sequences" if facts["unfinished"] else "rows"
     of_label = f" for {facts['label']}" if facts["label"] else ""
-    output.print_facts(
-        {
-            "periods" if facts["period"] else "rows": f"{facts['rows']:,}",
-            "sequences": f"{facts['finished']:,} finished, {facts['unfinished']:,} unfinished",
-            "features": ", ".join(map(_described, facts["features"])) or "none",
-            "model": model,
-            "mean": f"{output.text(facts['mean'])}{of_label} over the {over}, range {low} to {high}",
-            "extrapolated": f"{facts['extrapolated']:.0%}",
-        }
-    )
+    lines = {
+        "periods" if facts["period"] else "rows": f"{facts['rows']:,}",
+        "sequences": f"{facts['finished']:,} finished, {facts['unfinished']:,} unfinished",
+        "features": ", ".join(map(_described, facts["features"])) or "none",
+        "model": model,
+        "mean": f"{output.text(facts['mean'])}{of_label} over the {over}, range {low} to {high}",
+        "extrapolated": f"{facts['extrapolated']:.0%}",
+    }
+    if facts["chance"] is not None:
+        lines["chance"] = (
+            f"{facts['chance']:.1%} of {facts['event']} within the horizon. For each sequence's, use "
+            "tdkit predict --latest --curve"
+        )
+    output.print_facts(lines)
     print()
     if comparison.basis:
         rows = [*comparison.errors.items(), ("TD - supervised", comparison.difference)]

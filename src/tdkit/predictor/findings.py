@@ -11,7 +11,7 @@ from tdkit.predictor.curves.backtest import Evidence
 from tdkit.predictor.curves.model import Curves
 from tdkit.predictor.curves.outlook import averaged_rows, known_ticks
 from tdkit.predictor.data.preprocessing import RowEncoder
-from tdkit.predictor.data.timeline import ENDED, HORIZON
+from tdkit.predictor.data.timeline import HORIZON
 from tdkit.predictor.fitting.fit import Fit
 from tdkit.predictor.fitting.study import Study
 from tdkit.predictor.targets import Reward, TimeTo
@@ -60,7 +60,18 @@ def facts_of(study: Study, fit: Fit) -> dict[str, Any]:
         "mean": outlook.mean,
         "range": (outlook.low, outlook.high),
         "extrapolated": outlook.extrapolated,
+        "event": task.column if isinstance(task.target, TimeTo) else None,
+        "chance": _chance_of_the_event(study, fit),
     }
+
+
+def _chance_of_the_event(study: Study, fit: Fit) -> float | None:
+    """For `time_to` within a horizon: its mean over the open sequences."""
+    task = study.task
+    if not (isinstance(task.target, TimeTo) and task.bounded and study.timeline.open.any()):
+        return None
+    x = study.timeline.x[:, averaged_rows(study.timeline)]
+    return float(1 - fit.model.lasting(x, x[HORIZON, :, None]).mean())
 
 
 def findings_of(study: Study, fit: Fit, trial: Trial | None) -> Findings:
@@ -128,11 +139,7 @@ def _checked(study: Study, trial: Trial, output: int) -> Checked | None:
     seen = []
     for tick in ticks:
         horizons = evidence.horizons(rows, tick)
-        values = (
-            timeline.counts(0, horizons, rows)[ENDED]
-            if is_time
-            else timeline.realised(horizons, rows)[output]
-        )
+        values = timeline.ended_by(horizons, rows) if is_time else timeline.realised(horizons, rows)[output]
         seen.append(np.average(values, weights=evidence.weights(rows, horizons) + 1e-300))
     name = "seen" if isinstance(timeline.task.target, Reward) else "Kaplan-Meier"
     return Checked(study.time_of(ticks), np.vstack(predicted).mean(axis=0), np.array(seen), name)

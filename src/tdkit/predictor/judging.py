@@ -8,9 +8,9 @@ from tdkit.core.arrays import Floats
 from tdkit.predictor import queries
 from tdkit.predictor.curves.backtest import Evidence, longest_checkable
 from tdkit.predictor.data import censoring, periods
+from tdkit.predictor.data.laying_out import timeline_of
 from tdkit.predictor.data.sequences import Sequences
 from tdkit.predictor.data.steps import steps_of
-from tdkit.predictor.data.timeline import timeline_of
 from tdkit.predictor.fitting.fit import Fit
 from tdkit.predictor.targets import Reward
 

@@ -198,7 +198,7 @@ class Reward(Target):
         return f"the {kind} sum of {task.column}"
 
     def why_nothing_finishes(self, task: "Task") -> str:
-        return "the sum has no end. Mark true ends with done (--done), give a horizon, or lower gamma"
+        return "the sum has no end. Mark true ends with done (--done), give a finite horizon, or lower gamma"
 
     def rewards(self, sequences: "Sequences", marked: Bools) -> tuple[Floats, Bools]:
         task, given = sequences.task, sequences.column(sequences.task.column).values

@@ -2,7 +2,10 @@
 
 import math
 from dataclasses import dataclass, field
+from datetime import timedelta
 from typing import Any
+
+import numpy as np
 
 from tdkit.core import checks
 from tdkit.predictor.targets import TARGETS, Outcome, Target, TimeTo
@@ -152,6 +155,8 @@ class Task:
 def _length(name: str, value: Any, *, infinite: bool = False) -> float | None:
     if value is None:
         return None
+    if isinstance(value, timedelta | np.timedelta64):
+        raise TypeError(f"{name} must be a number, in units of time_unit, not {checks.show.repr(value)}")
     if infinite and isinstance(value, float) and value == math.inf:
         return math.inf
     return checks.number(name, value, 0, above=True)

@@ -100,11 +100,19 @@ def _answer(out: Page, facts: dict[str, Any], findings: Findings) -> None:
         f"Over {over}, the mean {findings.quantity} is {_number(mean)}, and may be from {_number(low)} to "
         f"{_number(high)}."
     )
+    if facts["chance"] is not None:
+        out.verdict(
+            f"The mean chance of {facts['event']} within the horizon is {facts['chance']:.1%}, so expect it "
+            f"in about {count * facts['chance']:,.0f} of the {count:,}."
+        )
     if count < 2:
         return
     each = [mean, low, high, mean * (1 - share), mean * share]
     columns = ["", "Prediction", "From", "To", "Within what was watched", "Extrapolated"]
-    out.table(columns, [["Mean", *each], ["Total", *(count * value for value in each)]])
+    rows = [["Mean", *each]]
+    if not facts["event"]:  # a total of waiting times means nothing
+        rows.append(["Total", *(count * value for value in each)])
+    out.table(columns, rows)
     out.text(
         f"{share:.0%} of it rests on ages or states that nothing in the table was seen to leave. The range "
         "allows for that and for the size of the sample, but not for the luck of single sequences."

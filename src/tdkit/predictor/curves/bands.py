@@ -73,7 +73,10 @@ def _widening(edges: list[float], end: float, narrowest: float, growth: float, m
 
 @dataclass(frozen=True)
 class Forecast:
-    """The future of some rows. Horizons are in ticks: [horizons] for all rows, or [rows, horizons]."""
+    """The future of some rows. Horizons are in ticks: [horizons] for all rows, or [rows, horizons].
+
+    A tick that a horizon cuts through counts in proportion.
+    """
 
     bands: Bands
     rates: Floats
@@ -98,14 +101,22 @@ class Forecast:
     def lasting(self, horizons: Floats) -> Floats:
         """[rows, horizons]: the discounted chance of still going."""
         band = self.bands.holding(horizons)
-        into = horizons - self.bands.edges[band]
-        return np.asarray(_pick(self._reaching, band) * np.exp(_pick(self._log_staying, band) * into))
+        part, whole = np.modf(horizons - self.bands.edges[band])
+        log_staying = _pick(self._log_staying, band)
+        staying = np.exp(log_staying * whole)
+        if part.any():
+            staying *= 1 + part * np.expm1(log_staying)
+        return np.asarray(_pick(self._reaching, band) * staying)
 
     def gained(self, horizons: Floats) -> Floats:
         """[outputs, rows, horizons]: the discounted sum of each output or, with none, of the ticks."""
         band = self.bands.holding(horizons)
-        into = horizons - self.bands.edges[band]
-        partial = _pick(self._reaching, band) * geometric_sum(_pick(self._log_staying, band), into)
+        part, whole = np.modf(horizons - self.bands.edges[band])
+        log_staying = _pick(self._log_staying, band)
+        ticks = geometric_sum(log_staying, whole)
+        if part.any():
+            ticks += part * np.exp(log_staying * whole)
+        partial = _pick(self._reaching, band) * ticks
         gains = self.rates[1:] if len(self.rates) > 1 else np.ones_like(self.rates)
         return np.array(
             [_pick(_sums_before(self._at_risk * g), band) + partial * _pick(g, band) for g in gains]

@@ -19,6 +19,8 @@ from tdkit.predictor.targets import Outcome, Reward
 FOLDS = 5
 USUAL_SPREAD, FREE_SPREAD = 0.5, 10.0
 """How large a weight is taken to be at first, on a logarithmic scale. A free term keeps its spread."""
+HEADROOM = 2.0
+"""No rate is predicted to be over this many times the highest that was seen. It leaves room for growth."""
 MOST_PAIRS = 4_000_000
 """Of a row and a band, over all the rates. Rows of one sequence say much the same, so the rest add little."""
 
@@ -32,6 +34,8 @@ class Rate:
     """[terms, bands]"""
     effects: list[Floats]
     """[readings, bands], for the time ahead and then for each clock."""
+    ceiling: float | None = None
+    """The highest score. Under a logarithmic link, a row unlike any that was seen could have any rate."""
 
 
 @dataclass(frozen=True)
@@ -56,6 +60,8 @@ class DirectModel:
             scores = features @ rate.slopes + rate.effects[0]
             for effect, level in zip(rate.effects[1:], levels, strict=True):
                 scores += effect[level]
+            if rate.ceiling is not None:
+                np.minimum(scores, rate.ceiling, out=scores)
             fitted.append(rate_of(rate.link, scores))
         if self.kind == "causes":
             total = np.sum(fitted, axis=0)
@@ -96,7 +102,11 @@ def fit_direct(
         attrition = kind == "flow" and number == 1  # the rate of payments
         design = _design(expansion, clocks, bands, x, timeline.unit[rows], attrition=attrition)
         copies = regress(design, link, count, exposure, FOLDS)
-        fits.append([_rate(design, link, weights, clocks, bands, attrition) for weights in copies])
+        rates = [_rate(design, link, weights, clocks, bands, attrition) for weights in copies]
+        if link == "log" and count.any():
+            highest = (count[exposure > 0] / exposure[exposure > 0]).max()
+            rates = [replace(rate, ceiling=float(np.log(HEADROOM * highest))) for rate in rates]
+        fits.append(rates)
     model = DirectModel(kind, expansion, clocks, [], len(timeline.amounts))
     return [replace(model, regressions=list(rates)) for rates in zip(*fits, strict=True)]
 

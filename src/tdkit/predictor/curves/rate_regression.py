@@ -158,7 +158,7 @@ def regress(design: Design, link: str, counts: Floats, exposure: Floats, folds: 
         if penalties is None:
             dispersion = max((gradients**2).sum() / np.trace(hessian), 1e-6 * size**2)
             penalties = dispersion / (design.spreads * size) ** 2
-            penalties[design.constant] = 1e-9 * hessian[design.constant, design.constant]
+            penalties[design.constant] = 1e-13 * hessian[design.constant, design.constant]
         least = 1.0 if link == "logit" else 0.0  # endings are never steadier than chance
         step, penalties, inverse = _newton(
             design, hessian, gradients, weights, penalties, least, size, updates

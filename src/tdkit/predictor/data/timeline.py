@@ -4,6 +4,7 @@ Tick k of a row is the k-th after it, from 1. Counts and rates have a channel ea
 counts only), the endings, and then each output: the outcome, or the reward.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -12,12 +13,8 @@ import numpy as np
 
 from tdkit import returns
 from tdkit.core.arrays import Bools, Floats, Ints
-from tdkit.predictor.data import watching
-from tdkit.predictor.data.censoring import NEGLIGIBLE, Folds
-from tdkit.predictor.data.clocks import FeatureClock, find_clocks
-from tdkit.predictor.data.preprocessing import RowEncoder
-from tdkit.predictor.data.sequences import Sequences
-from tdkit.predictor.data.steps import Steps, steps_of
+from tdkit.predictor.data.censoring import NEGLIGIBLE
+from tdkit.predictor.data.clocks import FeatureClock
 from tdkit.predictor.data.time_axis import TimeAxis
 from tdkit.predictor.targets import Reward, TimeTo
 from tdkit.predictor.task import Task
@@ -144,11 +141,21 @@ class Timeline:
         return np.maximum(out, 0) if self.never_negative else out
 
     def realised(self, horizon: Any, rows: Ints) -> Floats:
-        """[outputs, rows]: the part of the target, up to `horizon` ticks, that was seen."""
+        """[outputs, rows]: the part of the target, up to `horizon` ticks, that was seen.
+
+        A tick that the horizon cuts through counts in proportion, as it does in a prediction.
+        """
         if isinstance(self.task.target, Reward):
-            return (self._rewards_after(0, rows) - self._rewards_after(horizon, rows))[None]
-        counts = self.counts(0, horizon, rows)
-        return counts[[AT_RISK]] * self.axis.tick if isinstance(self.task.target, TimeTo) else counts[PAID:]
+            later = _interpolated(lambda ticks: self._rewards_after(ticks, rows), horizon)
+            return (self._rewards_after(0, rows) - later)[None]
+        if isinstance(self.task.target, TimeTo):
+            return np.minimum(self.watched[rows], horizon)[None] * self.axis.tick
+        return self.ended_by(horizon, rows) * self.amounts[:, rows]
+
+    def ended_by(self, horizon: Any, rows: Ints) -> Floats:
+        """1 where a row's sequence was seen to end within `horizon` ticks, and 0 where it was not."""
+        watched = self.watched[rows]
+        return np.asarray((self.ends[rows] & (watched > 0)) * np.clip(horizon - watched + 1, 0, 1))
 
     @cached_property
     def has_deadline(self) -> bool:
@@ -158,71 +165,18 @@ class Timeline:
         return bool(self.task.horizon_column and steady.all())
 
 
+def _interpolated(at: Callable[[Any], Floats], ticks: Any) -> Floats:
+    """`at` takes whole ticks. Between them, this is the straight line."""
+    whole = np.floor(ticks)
+    if np.all(ticks == whole):
+        return at(whole)
+    return np.asarray(at(whole) + (ticks - whole) * (at(whole + 1) - at(whole)))
+
+
 def geometric_sum(log_ratio: Any, terms: Any) -> Floats:
     """1 + r + r² + ..., for a ratio of at most 1. The number of terms need not be whole."""
     log_ratio = np.minimum(log_ratio, -1e-300)
     return np.asarray(np.expm1(log_ratio * terms) / np.expm1(log_ratio))
-
-
-def timeline_of(
-    sequences: Sequences, encoder: RowEncoder, seed: int, axis: TimeAxis | None = None
-) -> Timeline:
-    """Lays out whole sequences, on `axis` or else on the one that suits them."""
-    task, steps, last = sequences.task, steps_of(sequences), sequences.last
-    silences = np.zeros(len(sequences))
-    silences[last] = watching.silences(sequences)
-    if not task.stop:
-        silences[steps.ends] = 0
-    spans = np.where(last, silences, sequences.gaps)
-    gaps = spans if task.stop else spans[~last]
-    axis = axis or TimeAxis.of(task, gaps, sequences.elapsed + spans)
-    if not axis.even and task.discounted and not task.half_life:
-        raise ValueError(
-            "gamma discounts by the row, and these rows are unevenly spaced, so it does not go with horizon, "
-            "until or stop, which are times. Use half_life (--half-life), or period for transactions"
-        )
-    age = sequences.positions if axis.by_rows else _ages(sequences, axis)
-    ends_on_row = task.target.ends_on_row(task, axis.even)
-    if ends_on_row and isinstance(task.target, Reward) and watching.flags_are_defaults(sequences, steps):
-        ends_on_row = False  # a last row shows as such only when the next fails to come
-
-    beyond = axis.ticks(silences)  # ticks that were watched after each last row
-    if not axis.even:
-        beyond = axis.ticks(sequences.elapsed + silences) - age
-    elif not (task.stop or ends_on_row):
-        beyond = np.maximum(beyond, steps.ends | watching.survivors(sequences, steps))
-    if task.reward_timing == "after_row":  # its last reward needs a tick to be paid in
-        beyond = np.maximum(beyond, steps.ends) * task.target.step_is_filled_in(sequences)
-    final = np.repeat(np.flatnonzero(last), sequences.lengths)
-    ends, watched = steps.ends[final], (age + beyond)[final] - age
-    own_row = steps.ends & ends_on_row
-    watched = np.maximum(watched, ends & ~own_row)  # an ending at the same time comes in the first tick
-
-    beginnings = sequences.times(task.time)[sequences.first]
-    by_age = not task.features and not isinstance(task.target, Reward) and not axis.by_rows
-    origin = float(beginnings[0]) if by_age and len(beginnings) > 1 and not np.ptp(beginnings) else None
-    x = inputs_of(encoder.matrix(sequences), 0 if origin is None else age, axis.horizon(sequences.horizons()))
-    clocks = find_clocks(encoder, x, np.roll(age, -1) - age, ~last, axis.even)
-    folds = Folds.of(sequences)
-    timeline = Timeline(
-        task=task,
-        axis=axis,
-        clocks=clocks,
-        ends_on_row=ends_on_row,
-        origin=origin,
-        x=x,
-        source=np.arange(len(sequences)),
-        last=last,
-        age=age,
-        watched=watched,
-        ends=ends,
-        amounts=_amounts(sequences, steps, final),
-        unit=folds.unit,
-    )
-    waits = axis.ticks(silences) * steps.open
-    if task.stop and axis.even:
-        waits[waits == 1] = 0  # the interval is the row's own step
-    return _with_check_ins(timeline, np.minimum(waits, watched), seed) if waits.any() else timeline
 
 
 def inputs_of(features: Floats, waited: Any, horizon: Any) -> Floats:
@@ -241,47 +195,3 @@ def moved_on(x: Floats, ticks: Any, clocks: list[FeatureClock], deadline: bool) 
     if deadline:
         x[HORIZON] = np.maximum(x[HORIZON] - ticks, 0)
     return x
-
-
-def _ages(sequences: Sequences, axis: TimeAxis) -> Ints:
-    if not axis.even:
-        return axis.ticks(sequences.elapsed)
-    gaps = np.round(sequences.gaps / axis.tick).astype(np.int64)  # step by step, so that slips do not add up
-    before = np.cumsum(gaps) - gaps
-    return np.asarray(before - np.repeat(before[sequences.starts], sequences.lengths))
-
-
-def _amounts(sequences: Sequences, steps: Steps, final: Ints) -> Floats:
-    task = sequences.task
-    if isinstance(task.target, Reward):
-        return np.nan_to_num(sequences.column(task.column).values, posinf=0, neginf=0)[None]
-    if isinstance(task.target, TimeTo):
-        return np.empty((0, len(sequences)))
-    return steps.rewards[:, final]
-
-
-def _with_check_ins(timeline: Timeline, waits: Ints, seed: int) -> Timeline:
-    """Adds rows in the silences: one at each open end, and others at a regular spacing, about one a row.
-
-    They teach what a silence means, and so what an open sequence is worth when watching stops.
-    """
-    spans = np.where(timeline.last, timeline.watched, np.roll(timeline.age, -1) - timeline.age)
-    spacing = max(spans.mean(), 1)
-    phases = 1 + np.random.default_rng(seed).random(len(spans)) * spacing
-    regular = np.maximum(np.ceil((np.where(waits > 0, waits, spans) - phases) / spacing), 0).astype(np.int64)
-    copies = 1 + regular + (waits > 0)
-    rows = np.repeat(np.arange(len(spans)), copies)
-    number = np.arange(len(rows)) - np.repeat(np.cumsum(copies) - copies, copies)
-    waited = np.where(number > 0, phases[rows] + (number - 1) * spacing, 0).astype(np.int64)
-    waited = np.where(number > regular[rows], waits[rows], waited)
-    longer = timeline.take(rows)
-    return replace(
-        longer,
-        x=moved_on(longer.x, waited, timeline.clocks, timeline.has_deadline),
-        last=longer.last & (number == copies[rows] - 1),
-        age=longer.age + waited,
-        watched=longer.watched - waited,
-        amounts=longer.amounts * (number == 0)
-        if isinstance(timeline.task.target, Reward)
-        else longer.amounts,
-    )

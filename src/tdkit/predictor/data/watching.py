@@ -19,6 +19,8 @@ MANY_ENDINGS = 5
 LONG_BEFORE = 0.05
 """The share of the table's span by which a typical open sequence must stop short to need `until`."""
 FEWEST_OPEN = 5
+EARLIEST_DATE = 10 * SECONDS["years"]
+"""Times from 1980 on are taken for dates. Earlier ones may be durations, which count from 1970."""
 
 
 def silences(sequences: Sequences) -> Floats:
@@ -42,8 +44,19 @@ def until_of(task: Task, given: Any, source: RowSource, spelling: Spelling) -> f
     if given == "end":
         latest = float(max(source.total(task, _latest_time)))
         return latest + resolution(head) if task.period else latest
+    kind = head.columns[task.time].kind
+    until = _as_time(task, given, kind, spelling)
+    if kind == "date" and until % SECONDS["days"] == 0 and not task.period:
+        # "31 March" takes in the rows of that day, whatever their time of day.
+        latest = float(max(source.total(task, _latest_time)))
+        if until < latest < until + SECONDS["days"]:
+            return latest
+    return until
+
+
+def _as_time(task: Task, given: Any, kind: str, spelling: Spelling) -> float:
     try:
-        column = one_value("until", given, head.columns[task.time].kind, spelling)
+        column = one_value("until", given, kind, spelling)
         if column.given().all():
             return float(moments(column)[0])
     except (TypeError, ValueError):
@@ -83,6 +96,19 @@ def check_until(sequences: Sequences, steps: Steps) -> None:
         "The row of <place> comes after until (--until), which is when watching stopped. Give a later until, "
         "or remove the later rows",
     )
+
+
+def check_horizons(sequences: Sequences) -> None:
+    """Refuses a horizon's column that holds deadlines. Dates and durations are both read as seconds."""
+    task = sequences.task
+    if not task.horizon_column or sequences.columns[task.horizon_column].kind != "date":
+        return
+    times, horizons = sequences.times(task.time), sequences.times(task.horizon_column)
+    if task.time_kind == "date" and EARLIEST_DATE < np.median(times) <= np.median(horizons):
+        raise ValueError(
+            f"The horizon {task.horizon_column!r} holds dates, but a horizon is a length of time. Give the "
+            f"time left at each row: {task.horizon_column!r} less {task.time!r}"
+        )
 
 
 def ask_for_until(sequences: Sequences, steps: Steps) -> None:

@@ -11,11 +11,12 @@ from tdkit.core.arrays import Floats
 from tdkit.predictor.data import identifiers, leaks, periods, watching
 from tdkit.predictor.data.censoring import FEWEST_UNITS, Folds
 from tdkit.predictor.data.census import Census
+from tdkit.predictor.data.laying_out import timeline_of
 from tdkit.predictor.data.preprocessing import MOST_FEATURES, RowEncoder
 from tdkit.predictor.data.sequences import Sequences
 from tdkit.predictor.data.sources import Loaded, RowSource, source_of
 from tdkit.predictor.data.steps import Steps, steps_of
-from tdkit.predictor.data.timeline import Timeline, timeline_of
+from tdkit.predictor.data.timeline import Timeline
 from tdkit.predictor.fitting.search import CENSORED, Search
 from tdkit.predictor.options import OTHERS, Options
 from tdkit.predictor.solvers import passes
@@ -81,6 +82,7 @@ def study_of(table: OpenTable, task: Task, options: Options, until: Any, tick: C
     study.check()
     if task.timed_by:
         watching.check_until(study.sample, study.steps)
+        watching.check_horizons(study.sample)
     if until is None and isinstance(options.model, str) and not (options.settled or options.incremental):
         watching.ask_for_until(study.sample, study.steps)
     return study
@@ -123,7 +125,9 @@ class Study:
         task = self.task
         if not self.census.finished and not (task.bounded and isinstance(task.target, Reward)):
             cause = task.target.why_nothing_finishes(task)
-            return f"No sequence finishes, so an undiscounted target (gamma = 1) cannot be learned: {cause}"
+            if isinstance(task.target, Reward):
+                return f"No sequence finishes, so with gamma = 1 {cause}"
+            return f"No sequence finishes, so {task.describe()} cannot be learned: {cause}"
         single_rows = self.census.rows == self.census.finished + self.census.unfinished
         if single_rows and not task.timed_by and not self.steps.known.any():
             return "Every sequence is a single unfinished row or event, so there is no step to learn from"
