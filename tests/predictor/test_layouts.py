@@ -218,7 +218,7 @@ def test_a_horizon_is_a_length_and_not_a_date():
     with pytest.raises(ValueError, match="'due' holds dates"):
         model.fit(table.assign(due=pd.Timestamp("2027-01-01")))
     model.fit(table.assign(due=pd.Timedelta(days=20)))
-    close(model.predict(table.assign(due=20))[~table.done], 20)  # nobody can leave before the next month
+    close(model.predict(table.assign(due=20))[~table.done], 20, rtol=1e-5)  # under one step
     with pytest.raises(TypeError, match="a number, in units of time_unit"):
         model.set_params(horizon=pd.Timedelta(days=20)).fit(table)
 
