@@ -204,6 +204,14 @@ def test_monthly_rows_until_the_end_of_a_month_say_nothing_of_the_next(until):
     close(model.set_params(until=until).fit(table).curve(table[:1], [60]), expected)
 
 
+def test_until_is_asked_for_on_numbered_days_but_not_on_ages():
+    log = tickets(lambda rng: rng.geometric(1 / 40, 1500)).assign(t=lambda log: (log.t - START).dt.days)
+    model = predictor(time_to="closed", horizon=30, features=[])
+    with pytest.raises(ValueError, match="Give until"):
+        model.fit(log)
+    model.fit(log.assign(t=log.t - log.groupby("id").t.transform("min")))
+
+
 def test_until_a_date_takes_in_the_rows_of_that_day():
     log = tickets(lambda rng: rng.geometric(1 / 40, 1500)).assign(t=lambda log: log.t + pd.Timedelta("10h"))
     model = predictor(time_to="closed", horizon=30, features=[])

@@ -114,17 +114,24 @@ def check_horizons(sequences: Sequences) -> None:
 def ask_for_until(sequences: Sequences, steps: Steps) -> None:
     """An event log has no row for a quiet day, so its open sequences were watched beyond their last rows."""
     task = sequences.task
-    if task.time_kind != "date" or task.stop or steps.open.sum() < FEWEST_OPEN or not task.measures_time:
+    if task.stop or steps.open.sum() < FEWEST_OPEN or not task.measures_time:
         return
     times, gaps = sequences.times(task.time), sequences.gaps[~sequences.last]
+    if task.time_kind != "date" and not _is_a_calendar(times, sequences.first):
+        return
     short_by = float(np.median(times.max() - times[steps.open]))
     if short_by > LONG_BEFORE * np.ptp(times) and not even_step(task, gaps):
         raise ValueError(
             f"Give until (--until): when watching stopped. The rows are unevenly spaced, and a typical open "
-            f"sequence stops {short_by / task.unit:.3g} {task.time_unit} before the table does. Pass a date, "
+            f"sequence stops {task.length(short_by / task.unit)} before the table does. Pass a time, "
             'a column, "end" if all were watched to the table\'s last time, or "last_row" if each was lost '
             "from view at its last row"
         )
+
+
+def _is_a_calendar(times: Floats, first: Bools) -> bool:
+    """Whether sequences start all along the table's span. On a scale of age they start together."""
+    return bool(np.median(times[first] - times.min()) > LONG_BEFORE * np.ptp(times))
 
 
 def flags_are_defaults(sequences: Sequences, steps: Steps) -> bool:
