@@ -71,3 +71,7 @@ def test_the_declaration_says_whether_an_option_can_change():
     assert (agent.rate, agent.scheduled) == (0.2, 0.3)
     with pytest.raises(AttributeError, match="fixed_alpha cannot be changed"):
         agent.fixed_alpha = 0.2
+
+
+def test_a_methods_chain_of_classes_stays_short():
+    assert len(td.TD.__mro__[:-1]) <= 8

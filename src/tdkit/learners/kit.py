@@ -10,8 +10,9 @@ from tdkit.core import checks
 from tdkit.core.arrays import Floats, check_fits, zeros
 from tdkit.core.random import Random
 from tdkit.engine import step_sizes
+from tdkit.engine.agent import CHOICES, Agent
 from tdkit.engine.clock import Clock, Timed, timed
-from tdkit.engine.policies import Exploring
+from tdkit.engine.policies import Exploring, Policy
 from tdkit.engine.replay_buffer import ReplayBuffer
 from tdkit.engine.rules.base import Rule
 from tdkit.engine.rules.bootstrapping import Bootstrapping, OneStep, StateValue, Target, Traces, TrueOnline
@@ -73,6 +74,22 @@ class Kit:
     def count_actions(self) -> int:
         """How many actions the agent chooses among."""
         return self.problem.actions.size if self.problem.actions else 1
+
+    def agent(self, policy: Policy, rule: Rule, clock: Clock, seed: int) -> Agent:
+        """What the engine runs: a policy and a rule, with this kit's features."""
+        return Agent(
+            encoder=self.encoder,
+            clock=clock,
+            choices=Random.seeded(seed, CHOICES),
+            chance=self.chance,
+            policy=policy,
+            rule=rule,
+            current=self.encoder.rows(1)[0],
+            upcoming=self.encoder.rows(1)[0],
+            current_mask=np.ones(self.actions, bool),
+            mask=np.ones(self.actions, bool),
+            random_start=self.options.get("exploring_starts", False),
+        )
 
     def state(self) -> dict[str, Any]:
         """Whatever must be saved that no part holds."""

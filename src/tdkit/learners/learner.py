@@ -32,9 +32,8 @@ from tdkit.experience.transitions import Transitions, read_log
 from tdkit.features.choice import own_copy
 from tdkit.features.given import Unchanged
 from tdkit.learners.kit import Kit
-from tdkit.learners.method import Callback
+from tdkit.learners.method import Callback, Method
 from tdkit.learners.network_kit import NetworkKit
-from tdkit.learners.on_engine import OnEngine
 from tdkit.learners.readout import Readout
 
 _LONG_LOG = 64
@@ -47,10 +46,11 @@ def _initial(name: str, value: Any) -> Any:
     return checks.number(name, value) if np.ndim(value) == 0 else checks.finite(name, value).copy()
 
 
-class Learner(OnEngine):
+class Learner(Method):
     """A subclass declares its options, and writes `rule`.
 
-    It takes experience in three ways, and a `Readout` reads what its parts have learned.
+    A `Kit` makes the compiled parts that the options ask for, a `Feeder` feeds them experience, and a
+    `Readout` reads what they have learned.
     """
 
     default_limit: ClassVar[int] = NO_LIMIT
@@ -121,7 +121,7 @@ class Learner(OnEngine):
         return history if td_errors is None else dataclasses.replace(history, td_errors=td_errors.kept())
 
     def usual_steps(self) -> int:
-        return super().usual_steps() if self._kit.has_network else _USUAL_LINEAR_STEPS
+        return super().usual_steps() if self._kit.has_network or self._kit.replays else _USUAL_LINEAR_STEPS
 
     def start(self, observation: Any, mask: Any = None) -> Any:
         """Begin an episode that you drive, and return the first action."""
@@ -236,6 +236,18 @@ class Learner(OnEngine):
         return self.feeder.agent.td_error
 
     @property
+    @unlocked
+    def total_steps(self) -> int:
+        """The steps learned from so far, in all three ways."""
+        return self.feeder.agent.clock.steps
+
+    @property
+    @unlocked
+    def total_episodes(self) -> int:
+        """The episodes that have ended so far."""
+        return self.feeder.agent.clock.episodes
+
+    @property
     def weights(self) -> Floats:
         """A read-only copy: `[features]`, `[features, actions]`, or a network's as one vector. Assignable."""
         weights = self._readout.weights()
@@ -312,7 +324,11 @@ class Learner(OnEngine):
         if not isinstance(rule, Rule):
             raise TypeError(f"{type(self).__name__}.rule must return a Rule, not {checks.show.repr(rule)}")
         kit.chance.state = Random.seeded(seed, RULE).state
-        return self._make_agent(kit, policy, rule, kit.clock, seed)
+        return kit.agent(policy, rule, kit.clock, seed)
+
+    def _option(self, name: str) -> Any:
+        setting = self._kit.settings.get(name) if "_kit" in vars(self) else None
+        return self._options[name] if setting is None else setting.now()
 
     def _can_change(self, name: str) -> bool:
         return super()._can_change(name) or name in self._kit.settings
@@ -334,4 +350,14 @@ class Learner(OnEngine):
             kit.retime(changed, options[changed])
         self._kit = kit
         self.feeder.replace_agent(agent)
+        self._drop_cached()
+
+    # -- Saving
+
+    def _state(self) -> dict[str, Any]:
+        return self.feeder.state() | self._kit.state()
+
+    def _resume(self, state: dict[str, Any], version: int) -> None:
+        self.feeder.resume(state, version)
+        self._kit.resume(state)
         self._drop_cached()

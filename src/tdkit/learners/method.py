@@ -4,16 +4,20 @@ from collections.abc import Callable
 from dataclasses import field
 from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeAlias
 
+import numpy as np
+
 from tdkit.core import checks
 from tdkit.core.files import PathLike
 from tdkit.core.options import count, fraction, option
+from tdkit.core.origin import is_built_in
 from tdkit.core.progress import Progress
 from tdkit.core.random import checked_seed
 from tdkit.envs import wrapper_state
 from tdkit.envs.problem import Problem
 from tdkit.envs.spaces import to_plain
 from tdkit.experience.history import History
-from tdkit.learners.shipping import Shippable
+from tdkit.export.policy import PolicyGraph
+from tdkit.learners.saving import Saveable
 
 Advance: TypeAlias = Callable[[int | None, int | None, Progress], History]
 Callback: TypeAlias = Callable[[Any, History], Any]
@@ -22,8 +26,11 @@ _EVERY = 10_000
 """The steps between checks, for a callback or a log with no `every`. A short run gets ten checks."""
 
 
-class Method(Shippable):
-    """Base of all that learns from an environment."""
+class Method(Saveable):
+    """Base of all that learns from an environment.
+
+    A method writes `act`. It may add `_act_on_batch` for speed, and `_add_policy` to be exported.
+    """
 
     controls: ClassVar[bool] = True
     """Does it learn a policy? If not, it learns the values of a given one."""
@@ -68,6 +75,47 @@ class Method(Shippable):
             progress: Show a bar on long runs, if standard error is a terminal.
         """
         return self._learn(self._advance, episodes, steps, every, callback, log, progress)
+
+    def act(self, observation: Any, mask: Any = None) -> Any:
+        """The greedy action. Repeatable, and changes nothing."""
+        raise NotImplementedError
+
+    def actions(self, observations: Any, masks: Any = None) -> Any:
+        """`act` for many observations, within `masks` of `[rows, actions]`.
+
+        It gives an array with a row for each or, if the actions are tuples or dicts, a list.
+        """
+        if not is_built_in(type(self).act):
+            return self._act_on_each(observations, masks)
+        return self._act_on_batch(observations, masks)
+
+    def export(self, path: PathLike) -> None:
+        """Write the greedy policy as an ONNX file, which runs without tdkit. It needs the extra `onnx`.
+
+        The input "observation" is a batch of what `act` takes, and the output is "action". Features,
+        normalisation and the scaling of actions are inside. `mask_actions=True` adds an input "mask".
+
+        - A `Tuple` or a `Dict` is one row of numbers, in the order of the space's entries (Gymnasium sorts a
+          plain dict's keys), and in a type that holds them all. So Blackjack's are `[batch, 3]` of int64.
+        - With `Active` features, each row lists the features that are on, padded with -1.
+        - If PPO chooses an action's dimensions apart, their masks are laid end to end. Masks that are part of
+          a known model, and are always obeyed, are inside the file.
+        - The file refuses what `act` refuses: a state outside its space, a number that is not finite, or a
+          mask that allows nothing. ONNX Runtime reports an index out of bounds, at a node whose name says
+          which.
+        - With tables and binary features it chooses exactly as `act` does. Other sums are rounded in another
+          order, so actions whose values differ only by rounding may swap. A torch module is exported in
+          float32.
+        - It uses operator set 18. Tables and features are in float64 and int64, which some runtimes for
+          phones and accelerators lack.
+        """
+        if not is_built_in(type(self).act):
+            raise ValueError(f"{type(self).__name__}.act cannot be exported, as it is Python code")
+        graph = PolicyGraph(self.problem, self._options["mask_actions"])
+        self._add_policy(graph)
+        from tdkit.export.onnx_file import write
+
+        write(graph, path, name=f"{type(self).__name__} on {self.problem.name}")
 
     @property
     def total_steps(self) -> int:
@@ -130,6 +178,25 @@ class Method(Shippable):
             return watched_run(
                 self, advance, bar, episodes=episodes, steps=steps, every=every, callback=callback, log=log
             )
+
+    def _act_on_batch(self, observations: Any, masks: Any) -> Any:
+        return self._act_on_each(observations, masks)
+
+    def _act_on_each(self, observations: Any, masks: Any) -> Any:
+        each = self.problem.observations.elements(observations, "observations")
+        if masks is None:
+            masks = [None] * len(each)
+        elif len(masks) != len(each):
+            raise ValueError(f"masks must have a row for each of {len(each)} observations, not {len(masks)}")
+        actions = [self.act(observation, mask) for observation, mask in zip(each, masks, strict=True)]
+        space = self.problem.action_space
+        return actions if space is not None and space.shape is None else np.array(actions)
+
+    def _add_policy(self, graph: PolicyGraph) -> None:
+        """Write what `act` does into the graph."""
+        raise ValueError(
+            f"{type(self).__name__} has no learned policy to export. Use a control method, such as td.auto's."
+        )
 
     def _subject(self) -> dict[str, Any]:
         wrappers = wrapper_state.of(self.problem.examined.given)

@@ -51,24 +51,19 @@ def backups(default: int) -> Any:
     return option(default=default, help="Updates from the model after each step.", check=_extra_updates)
 
 
-class WithReplay(Learner):
-    """Gives a method the options that `kit.replaying` reads. Either one turns replay on.
-
-    Replay does not go with `lam`, `n`, `update="episode"`, `alpha="swift"` or `network`. `alpha="auto"` and
-    `VisitCount` count a replayed step as a step, and default tiles have at least 16 tilings.
-    """
-
-    buffer: int | None = option(
+def buffer() -> Any:
+    return option(
         default=None, help="Keep this many steps to replay: 100,000 if only replays is given.", check=count
     )
-    replays: int | None = option(
+
+
+def replays() -> Any:
+    """With `buffer`, what `kit.replaying` reads. Either one turns replay on."""
+    return option(
         default=None,
         help="Old steps to learn from after each new one: 32 if only buffer is given.",
         check=_extra_updates,
     )
-
-    def usual_steps(self) -> int:
-        return FEW_STEPS if self._kit.replays else super().usual_steps()
 
 
 class MultiStep(Learner):

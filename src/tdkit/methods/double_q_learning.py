@@ -12,10 +12,10 @@ from tdkit.engine.rules.base import Moment, Rule
 from tdkit.engine.step_sizes import StepSize
 from tdkit.engine.weights.base import Weights
 from tdkit.export.values import values_of
+from tdkit.learners import shared_options as shared
 from tdkit.learners.control import Control
 from tdkit.learners.kit import Kit
 from tdkit.learners.levelled import Levelled
-from tdkit.learners.shared_options import WithReplay
 
 __all__ = ["DoubleQLearning"]
 
@@ -66,7 +66,7 @@ class Double(Rule):
         return error
 
 
-class DoubleQLearning(WithReplay, Levelled, Control):
+class DoubleQLearning(Levelled, Control):
     """Q-learning without its upward bias: one table picks the best action, and the other values it.
 
         δ = r + γ Q₂(s', argmax Q₁(s', ·)) - Q₁(s, a),    with the roles decided by a coin (van Hasselt 2010)
@@ -78,6 +78,9 @@ class DoubleQLearning(WithReplay, Levelled, Control):
     >>> agent.act(0)  # right
     1
     """
+
+    buffer: int | None = shared.buffer()
+    replays: int | None = shared.replays()
 
     def rule(self, kit: Kit) -> Rule:
         pair = Pair(kit.weights(), kit.weights(), np.zeros(kit.actions))

@@ -10,7 +10,7 @@ from tdkit.learners import shared_options as shared
 from tdkit.learners.control import Control
 from tdkit.learners.kit import Kit
 from tdkit.learners.levelled import Levelled
-from tdkit.learners.shared_options import MultiStep, WithReplay
+from tdkit.learners.shared_options import MultiStep
 
 __all__ = ["ExpectedSarsa"]
 
@@ -22,7 +22,7 @@ class Expected(Target):
         return self.policy.expected(weights.values(after.x), after.mask)
 
 
-class ExpectedSarsa(WithReplay, MultiStep, Levelled, Control):
+class ExpectedSarsa(MultiStep, Levelled, Control):
     """SARSA without the noise of the next action's draw (van Seijen et al. 2009).
 
         δ = r + γ Σ π(a' | s') Q(s', a') - Q(s, a)
@@ -33,6 +33,8 @@ class ExpectedSarsa(WithReplay, MultiStep, Levelled, Control):
     -15.0
     """
 
+    buffer: int | None = shared.buffer()
+    replays: int | None = shared.replays()
     network: Any = shared.network()
 
     def rule(self, kit: Kit) -> Rule:

@@ -10,7 +10,7 @@ from tdkit.learners import shared_options as shared
 from tdkit.learners.control import Control
 from tdkit.learners.kit import Kit
 from tdkit.learners.levelled import Levelled
-from tdkit.learners.shared_options import MultiStep, WithReplay
+from tdkit.learners.shared_options import MultiStep
 
 __all__ = ["QLearning"]
 
@@ -26,7 +26,7 @@ class Best(Target):
         return bool(values[moment.action] < highest(values, moment.mask))
 
 
-class QLearning(WithReplay, MultiStep, Levelled, Control):
+class QLearning(MultiStep, Levelled, Control):
     """Learns the optimal action values while it explores (Watkins 1989).
 
         δ = r + γ max Q(s', ·) - Q(s, a)
@@ -40,6 +40,8 @@ class QLearning(WithReplay, MultiStep, Levelled, Control):
     -13.0
     """
 
+    buffer: int | None = shared.buffer()
+    replays: int | None = shared.replays()
     network: Any = shared.network()
 
     def rule(self, kit: Kit) -> Rule:

@@ -7,14 +7,14 @@ from tdkit.engine.rules.bootstrapping import StateValue
 from tdkit.learners import shared_options as shared
 from tdkit.learners.kit import Kit
 from tdkit.learners.prediction import Prediction
-from tdkit.learners.shared_options import MultiStep, WithReplay
+from tdkit.learners.shared_options import MultiStep
 from tdkit.learners.swift import swift_rule
 from tdkit.schedules import Swift
 
 __all__ = ["TD"]
 
 
-class TD(WithReplay, MultiStep, Prediction):
+class TD(MultiStep, Prediction):
     """Learns the values of `policy` by moving each prediction toward the next (Sutton 1988).
 
         δ = r + γ V(s') - V(s),    z = ρ (γλ z + ∇V(s)),    w += α δ z
@@ -30,6 +30,8 @@ class TD(WithReplay, MultiStep, Prediction):
 
     trains_in_batches: ClassVar[bool] = True
 
+    buffer: int | None = shared.buffer()
+    replays: int | None = shared.replays()
     update: str = shared.update()
     network: Any = shared.network()
 

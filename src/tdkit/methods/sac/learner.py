@@ -1,8 +1,7 @@
 """The public class, which makes an agent from its options."""
 
 import copy
-from dataclasses import field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -20,7 +19,6 @@ from tdkit.experience.history import History
 from tdkit.export.policy import PolicyGraph
 from tdkit.export.values import network_outputs
 from tdkit.features.choice import own_copy
-from tdkit.learners.on_engine import OnEngine
 from tdkit.learners.replay_kit import DeepReplay, ReplayKit
 from tdkit.methods.sac.losses import SoftLosses
 from tdkit.methods.sac.networks import actor_and_critics
@@ -45,7 +43,7 @@ class _SteeredKit(ReplayKit):
         return 1
 
 
-class SAC(DeepReplay, OnEngine):
+class SAC(DeepReplay):
     """Soft actor-critic, for continuous actions (Haarnoja et al. 2018). With Q the lower of two critics:
 
         the critics move toward r + γ (Q_target(s', a') - w log π(a' | s')),    a' drawn from π
@@ -75,9 +73,6 @@ class SAC(DeepReplay, OnEngine):
     )
     tau: float = option(default=0.005, help="How far the target critics follow at each update.", check=_share)
     features: Any = option(default=None, help="One of td.features, or a function.", check=own_copy)
-
-    if TYPE_CHECKING:
-        _kit: ReplayKit = field(init=False)
 
     def __init__(self, env: Any, **options: Any) -> None:
         super().__init__(env, **options)
@@ -134,6 +129,16 @@ class SAC(DeepReplay, OnEngine):
         weight = rule.weight() * rule.losses.scale.unit if rule.tuned else rule.given_weight
         return {"loss": rule.loss, "entropy": rule.entropy, "entropy_weight": weight}
 
+    @property
+    def total_steps(self) -> int:
+        """The steps learned from so far."""
+        return self.feeder.agent.clock.steps
+
+    @property
+    def total_episodes(self) -> int:
+        """The episodes that have ended so far."""
+        return self.feeder.agent.clock.episodes
+
     def _act_on_batch(self, observations: Any, masks: Any) -> Any:
         kit, space = self._kit, self.problem.action_space
         if masks is not None:
@@ -189,11 +194,24 @@ class SAC(DeepReplay, OnEngine):
         self, problem: Problem, policy: SquashedGaussian, rule: Rule, clock: Clock, seed: int
     ) -> SteeredFeeder:
         kit = self._kit
-        agent = self._make_agent(kit, policy, rule, clock, seed)
+        agent = kit.agent(policy, rule, clock, seed)
         reader: Any = problem.observations if kit.reader is self.problem.observations else kit.reader
         random = Random.seeded(seed, ENVIRONMENT)
         return SteeredFeeder(agent, problem, reader, random=random, ask=None, default_limit=NO_LIMIT)
 
+    # -- Changing an option, and saving
+
+    def _option(self, name: str) -> Any:
+        setting = self._kit.settings.get(name) if "_kit" in vars(self) else None
+        return self._options[name] if setting is None else setting.now()
+
     def _change(self, name: str, value: Any) -> None:
         self._kit.retime(name, value)
         self._options[name] = value
+
+    def _state(self) -> dict[str, Any]:
+        return self.feeder.state() | self._kit.state()
+
+    def _resume(self, state: dict[str, Any], version: int) -> None:
+        self.feeder.resume(state, version)
+        self._kit.resume(state)
