@@ -100,7 +100,8 @@ def test_masks_apply_to_targets_and_may_differ_between_visits():
     masks = {"next_masks": [[1, 0], [1, 1], [1, 1], [1, 1]]}
     agent = td.FittedQ(td.Spaces(2, 2), gamma=1.0, mask_actions=True, caution=0)
     assert agent.fit(log | masks).q[0, 0] == pytest.approx((1 + 5) / 2)
-    assert td.estimate(agent, log | masks).value == pytest.approx((1 + 5) / 2)
+    another = {name: 2 * column for name, column in (log | masks).items()}
+    assert td.estimate(agent, another).value == pytest.approx((1 + 5) / 2)
     assert agent.policy()(1, [1, 0]).tolist() == [1, 0]
     with pytest.raises(ValueError, match="needs mask="):
         agent.act(1)
