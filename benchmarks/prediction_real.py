@@ -98,12 +98,17 @@ def billing(folder, cut=240, horizon=365):
     waiting = {"df": x.loc[last["index"]], "conditional_after": cut - last.t.to_numpy()}
     lasting = peer.predict_survival_function(times=np.arange(horizon), **waiting)
     limited = truth.fillna(horizon).clip(upper=horizon)
+    ending = past[~past.event & past.id.isin(ends.index)]
+    to_go = ends[ending.id].to_numpy() - ending.t
     return {
         "tdkit": rmse(within, limited),
         "Weibull regression": rmse(lasting.sum().to_numpy(), limited),
         "constant": limited.std(),
         "without limit: tdkit": rmse(unlimited, truth),
         "Weibull's median": rmse(peer.predict_median(**waiting).to_numpy(), truth),
+        "at every row, without limit: tdkit": rmse(model.predict(ending), to_go),
+        "at every row: Weibull's median": rmse(peer.predict_median(x.loc[ending.index]).to_numpy(), to_go),
+        "at every row: Weibull's mean": rmse(peer.predict_expectation(x.loc[ending.index]).to_numpy(), to_go),
     }
 
 

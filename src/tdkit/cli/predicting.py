@@ -101,15 +101,41 @@ def fit(
     json: output.Json = False,
 ) -> None:
     """Learn to predict from a table of sequences, and compare TD with supervised learning."""
-    given = dict(locals())
     if (file is None) == (example is None):
         raise ValueError("Give a file, or try --example weather")
     _check_outputs([file], save, report, plot=plot)
-    options = {name: given[name] for name in td.TDPredictor().get_params() if given.get(name) is not None}
-    options |= {name: arguments.value(given[name]) for name in ("lam", "penalty", "alpha")}
-    options |= {name: _listed(given[name]) for name in ("features", "categorical", "names")}
-    if horizon is not None:
-        options["horizon"] = _length_or_column(horizon)
+    flags = {
+        "sequence": sequence,
+        "time": time,
+        "outcome": outcome,
+        "reward": reward,
+        "time_to": time_to,
+        "done": done,
+        "reward_timing": reward_timing,
+        "gamma": gamma,
+        "half_life": half_life,
+        "horizon": None if horizon is None else _length_or_column(horizon),
+        "until": until,
+        "stop": stop,
+        "period": period,
+        "time_unit": time_unit,
+        "lags": lags,
+        "model": model,
+        "link": link,
+        "solver": solver,
+        "missing": missing,
+        "decimal": decimal,
+        "date_format": date_format,
+        "encoding": encoding,
+        "sheet": sheet,
+        "lam": arguments.value(lam),
+        "penalty": arguments.value(penalty),
+        "alpha": arguments.value(alpha),
+        "features": _listed(features),
+        "categorical": _listed(categorical),
+        "names": _listed(names),
+    }
+    options = {name: value for name, value in flags.items() if value is not None}
     if example is not None:
         options = EXAMPLES[checks.choice("example", example, EXAMPLES)] | options
     elif sequence is None:

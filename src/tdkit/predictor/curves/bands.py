@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from tdkit.core.arrays import Floats, Ints
-from tdkit.predictor.data.timeline import FAINT, Timeline, geometric_sum
+from tdkit.predictor.data.timeline import FAINT, HORIZON, Timeline, geometric_sum
 
 MOST_WATCHED = 40
 """Bands over the time that was watched. Up to this many steps of even rows have a band each."""
@@ -15,6 +15,8 @@ TAIL_GROWTH = 0.2
 """Beyond what was watched, rates change slowly, so each band is this much wider than the one before."""
 FARTHEST = 30
 """Times the longest watch. One last band takes all that lies beyond."""
+QUICKEST, FINEST = 0.05, 1 / 2000
+"""Uneven rows get bands that tell this share of the quickest endings apart, down to this share of a watch."""
 CERTAIN = 1 - 1e-12
 """The highest hazard. It keeps logarithms finite."""
 
@@ -29,21 +31,17 @@ class Bands:
 
     @classmethod
     def of(cls, timeline: Timeline) -> "Bands":
-        horizon = max(np.ceil(timeline.x[-1].max()), 1.0)
+        """Narrow bands over what was watched, and ever wider ones from there to the horizon."""
+        horizon = max(np.ceil(timeline.x[HORIZON].max()), 1.0)
         faded = np.ceil(np.log(FAINT) / np.log(timeline.retention)) if timeline.retention < 1 else np.inf
         reach = min(max(float(timeline.watched.max()), 1.0), horizon, faded)
-        narrowest = 1.0
-        if not timeline.axis.even:  # fine enough for the quickest endings, which may be in minutes
-            lasted = timeline.watched[timeline.watched > 0]
-            quick = np.quantile(lasted, 0.05) / 2 if len(lasted) else 1.0
-            narrowest = max(np.floor(np.clip(quick, reach / 2000, reach / MOST_WATCHED)), 1.0)
-        growth = 0.0
-        while len(edges := _widening([0.0], reach, narrowest, growth, MOST_WATCHED)) > MOST_WATCHED + 1:
-            growth += 0.01
+        edges = _watched_edges(timeline, reach)
         watched = len(edges) - 1
-        if timeline.axis.even:  # a season needs its steps kept apart
-            edges = _widening(edges, min(MOST_WATCHED, horizon, faded), 1.0, 0.0, np.inf)
-        edges = _widening(edges, min(FARTHEST * reach, horizon, faded), 1.0, TAIL_GROWTH, np.inf)
+        while timeline.axis.even and edges[-1] < min(MOST_WATCHED, horizon, faded):
+            edges.append(edges[-1] + 1)  # a season needs its steps kept apart
+        end = min(FARTHEST * reach, horizon, faded)
+        while edges[-1] < end:
+            edges.append(_next_edge(edges[-1], end, narrowest=1.0, growth=TAIL_GROWTH))
         if edges[-1] < horizon:
             edges.append(horizon)
         return cls(np.array(edges), watched)
@@ -65,10 +63,25 @@ class Bands:
         return np.asarray(np.clip(np.searchsorted(self.edges, ticks) - 1, 0, len(self) - 1))
 
 
-def _widening(edges: list[float], end: float, narrowest: float, growth: float, most: float) -> list[float]:
-    while edges[-1] < end and len(edges) <= most + 1:
-        edges.append(min(edges[-1] + max(narrowest, np.floor(growth * edges[-1])), end))
-    return edges
+def _watched_edges(timeline: Timeline, reach: float) -> list[float]:
+    """At most `MOST_WATCHED` bands up to `reach`, which widen no faster than they must."""
+    narrowest = 1.0
+    if not timeline.axis.even:  # fine enough for the quickest endings, which may be in minutes
+        lasted = timeline.watched[timeline.watched > 0]
+        quick = np.quantile(lasted, QUICKEST) / 2 if len(lasted) else 1.0
+        narrowest = max(np.floor(np.clip(quick, FINEST * reach, reach / MOST_WATCHED)), 1.0)
+    growth = 0.0
+    while True:
+        edges = [0.0]
+        while edges[-1] < reach and len(edges) <= MOST_WATCHED:
+            edges.append(_next_edge(edges[-1], reach, narrowest, growth))
+        if edges[-1] == reach:
+            return edges
+        growth += 0.01
+
+
+def _next_edge(edge: float, end: float, narrowest: float, growth: float) -> float:
+    return float(min(edge + max(narrowest, np.floor(growth * edge)), end))
 
 
 @dataclass(frozen=True)
@@ -85,7 +98,7 @@ class Forecast:
 
     @cached_property
     def _log_staying(self) -> Floats:
-        """Of lasting one more tick, times the discount."""
+        """The logarithm of the discounted chance of lasting one more tick."""
         return np.asarray(np.log1p(-np.minimum(self.rates[0], CERTAIN)) + np.log(self.retention))
 
     @cached_property

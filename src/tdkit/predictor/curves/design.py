@@ -7,7 +7,8 @@ ahead is itself a clock, which reads 0 at every row. Each g is a sum of exponent
 shorter than what was watched, so that beyond it a trend carries on and then levels off.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,6 +21,10 @@ BENDS = (0.15, 0.4, 0.65, 0.9)
 """The quantiles at which a feature's line may bend."""
 SKEWED = 1.0
 """A feature with more skewness than this is an amount, and is taken by its logarithm."""
+LOG_SHIFT = 0.1
+"""The share of an amount's mean that is added before its logarithm is taken, so that 0 has one."""
+FADES = 4
+"""Shapes of an effect over time: one that is constant, and three that wear off at different speeds."""
 MOST_TERMS = 600
 """A Newton step takes time in their cube, so wide tables go without bends, and then without fades."""
 SLOWEST = 0.5
@@ -30,6 +35,29 @@ ATTRITION = 2.0
 """The rate at which sequences fall silent for good halves over this many times what was watched."""
 SAMPLES = 12
 """Ticks of a wide band that a clock's terms are averaged over."""
+
+
+class _Term(NamedTuple):
+    """One entry of each of an `Expansion`'s arrays."""
+
+    source: int
+    low: float
+    high: float
+    shift: float
+    knot: float
+
+
+def _terms_of(source: int, values: Floats, extent: Floats, *, is_wait: bool) -> tuple[_Term, list[_Term]]:
+    """A feature's line and its bends. They reach as far as `extent` does."""
+    low, high = extent.min(), extent.max()
+    line = _Term(source, low, high, shift=0.0, knot=low)
+    skewness = np.mean((values - values.mean()) ** 3) / values.std() ** 3
+    is_flag = ((values == values.min()) | (values == values.max())).all()
+    if is_wait or (skewness > SKEWED and not is_flag):
+        shift = LOG_SHIFT * (values.mean() - low)
+        line, values = line._replace(shift=shift, knot=np.log(shift)), np.log(values - low + shift)
+    knots = np.unique(np.quantile(values, BENDS, method="lower"))
+    return line, [line._replace(knot=knot) for knot in knots if values.min() < knot < values.max()]
 
 
 @dataclass(frozen=True)
@@ -53,30 +81,27 @@ class Expansion:
 
         They reach as far as `every_row` does, open ends included, and are flat beyond.
         """
-        varying = [row for row in range(len(x) + HORIZON) if np.ptp(x[row]) > 0]
         lines, bends = [], []
-        for row in varying:
-            values, low, high = x[row], every_row[row].min(), every_row[row].max()
-            distinct = len(np.unique(values[:5000]))
-            skewness = np.mean((values - values.mean()) ** 3) / values.std() ** 3
-            skewed = (distinct > 2 and skewness > SKEWED) or row == len(x) + WAITED
-            shift = (values.mean() - low) / 10 if skewed else 0.0
-            if skewed:
-                values = np.log(values - low + shift)
-            lines.append((row, low, high, shift, np.log(shift) if skewed else low))
-            knots = np.unique(np.quantile(values, BENDS, method="lower"))
-            bends += [(*lines[-1][:-1], knot) for knot in knots if values.min() < knot < values.max()]
-        terms = lines + bends if 4 * (len(lines) + len(bends)) <= MOST_TERMS else lines
-        sources, low, high, shifts, knots = np.array(terms).reshape(-1, 5).T
-        count = len(terms)
-        plain = cls(sources.astype(np.int64), low, high, shifts, knots, np.zeros(count), np.ones(count))
-        values = plain(x)
-        return cls(
-            plain.sources, low, high, shifts, knots, values @ weights / weights.sum(), values.std(axis=1)
+        for row, values in enumerate(x[:HORIZON]):
+            if np.ptp(values) > 0:
+                line, its_bends = _terms_of(row, values, every_row[row], is_wait=row == len(x) + WAITED)
+                lines.append(line)
+                bends += its_bends
+        terms = lines + bends if FADES * len(lines + bends) <= MOST_TERMS else lines
+        unscaled = cls(
+            sources=np.array([term.source for term in terms], np.int64),
+            low=np.array([term.low for term in terms]),
+            high=np.array([term.high for term in terms]),
+            shift=np.array([term.shift for term in terms]),
+            knots=np.array([term.knot for term in terms]),
+            mean=np.zeros(len(terms)),
+            scale=np.ones(len(terms)),
         )
+        values = unscaled(x)
+        return replace(unscaled, mean=values @ weights / weights.sum(), scale=values.std(axis=1))
 
     def __call__(self, x: Floats) -> Floats:
-        """[terms, rows]"""
+        """The value of each term, as [terms, rows]."""
         out = np.empty((len(self.sources), x.shape[1]))
         for term, values in enumerate(out):
             np.clip(x[self.sources[term]], self.low[term], self.high[term], out=values)
@@ -94,19 +119,24 @@ class Expansion:
     def groups(self, fades: int, clocks: list[FeatureClock]) -> Ints:
         """[fades, terms]: which weights share a penalty.
 
-        The lines do, but for a clock's, and so do each feature's bends. The fading ones have groups apart.
+        All the lines share one, except a clock's. Each feature's bends share another. The weights of an
+        effect that fades are grouped in the same way, but apart from those of a constant effect.
         """
         is_line = np.arange(len(self.sources)) < len(np.unique(self.sources))
-        own = np.where(is_line & ~self.are_clocks(clocks), 0, 1 + self.sources)
-        return np.asarray(2 * own + (np.arange(fades) > 0)[:, None])
+        constant = 2 * np.where(is_line & ~self.are_clocks(clocks), 0, 1 + self.sources)
+        groups = np.tile(constant, (fades, 1))
+        groups[1:] += 1
+        return groups
 
 
 def fades_of(bands: Bands, terms: int) -> Floats:
     """[fades, bands]: the shapes that a feature's effect can have over time. The first is constant."""
     shapes = [np.ones(len(bands))]
     starts = np.minimum(bands.edges[:-1], bands.edges[bands.watched - 1])
-    if 4 * terms <= MOST_TERMS and bands.watched > 1:
-        scales = np.geomspace(0.7 * bands.edges[1], max(bands.reach / 3, bands.edges[1]), 3)
+    if FADES * terms <= MOST_TERMS and bands.watched > 1:
+        # The quickest is mostly gone after the first band, and the slowest by the end of what was watched.
+        quickest, slowest = 0.7 * bands.edges[1], max(bands.reach / 3, bands.edges[1])
+        scales = np.geomspace(quickest, slowest, FADES - 1)
         shapes += [np.exp(-starts / scale) for scale in scales]
     return np.array(shapes)
 
@@ -114,17 +144,19 @@ def fades_of(bands: Bands, terms: int) -> Floats:
 def ahead_terms(bands: Bands, attrition: bool) -> list[Floats]:
     """The groups of terms for the time ahead, each [1, bands, terms]: the free ones, a trend and any spikes.
 
-    The free ones are a constant and, with `attrition`, a power law, which unlike the trend never levels off.
+    The free ones have hardly any penalty. They are a constant and, with `attrition`, a power law, which takes
+    the trend's place and never levels off. A spike is a term for one band alone.
     """
     starts = bands.edges[:-1]
     free = [np.ones(len(bands))]
     if attrition and bands.watched > 1:
         free.append(np.log1p(starts / (ATTRITION * bands.reach)))
-    count = max(int(np.log2(SLOWEST * bands.reach / bands.edges[1])) + 2, 1)
-    trend = np.exp(-starts[:, None] / (SLOWEST * bands.reach * 0.5 ** np.arange(count)))
     spikes = np.eye(len(bands), bands.watched)
     if attrition:
         return [np.column_stack(free)[None], spikes[None]]
+    # The time constants halve until they are shorter than the first band.
+    count = max(int(np.log2(SLOWEST * bands.reach / bands.edges[1])) + 2, 1)
+    trend = np.exp(-starts[:, None] / (SLOWEST * bands.reach * 0.5 ** np.arange(count)))
     return [np.column_stack(free)[None], trend[None], spikes[None]]
 
 
@@ -133,12 +165,7 @@ def clock_terms(clock: FeatureClock, bands: Bands, attrition: bool) -> list[Floa
     count, shares = len(clock.readings), (np.arange(SAMPLES) + 0.5) / SAMPLES
     ticks = bands.edges[:-1, None] + np.floor(bands.widths[:, None] * shares)
     if clock.following is not None:
-        orbit = [np.arange(count)]
-        while len(orbit) < count:
-            orbit.append(clock.following[orbit[-1]])
-        seasons = np.eye(count)[np.array(orbit).T[:, (ticks % count).astype(np.int64)]].mean(axis=2)
-        seasons[:, bands.widths > SAMPLES] = 1 / count
-        return [seasons]
+        return [_seasons(clock.following, ticks, bands)]
     # 0 is the first reading that was seen, and 1 the last.
     along = (clock.readings[:, None, None] + clock.speed * ticks - clock.readings[0]) / np.ptp(clock.readings)
     trend = np.exp(-along[..., None] / (SLOWEST * 0.5 ** np.arange(TRENDS))).mean(axis=2)
@@ -146,3 +173,15 @@ def clock_terms(clock: FeatureClock, bands: Bands, attrition: bool) -> list[Floa
     if attrition:  # the power law is its trend, so the spikes may hold one, and must not snap back
         return [np.eye(count)[np.minimum(nearest, max(count - 2, 0))].mean(axis=2)]
     return [trend, np.eye(count + 1, count)[nearest].mean(axis=2)]
+
+
+def _seasons(following: Ints, ticks: Floats, bands: Bands) -> Floats:
+    """[readings now, bands, readings then]: the share of each band that a cycle spends at each reading."""
+    count = len(following)
+    readings_after = [np.arange(count)]
+    while len(readings_after) < count:
+        readings_after.append(following[readings_after[-1]])
+    readings_then = np.column_stack(readings_after)[:, (ticks % count).astype(np.int64)]
+    seasons = np.eye(count)[readings_then].mean(axis=2)
+    seasons[:, bands.widths > SAMPLES] = 1 / count  # too wide to sample, so it has all seasons alike
+    return np.asarray(seasons)

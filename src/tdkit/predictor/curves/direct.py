@@ -5,6 +5,7 @@ risk, so it needs no weights. This is a landmark survival regression (van Houwel
 """
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,6 +22,10 @@ USUAL_SPREAD, FREE_SPREAD = 0.5, 10.0
 """How large a weight is taken to be at first, on a logarithmic scale. A free term keeps its spread."""
 HEADROOM = 2.0
 """No rate is predicted to be over this many times the highest that was seen. It leaves room for growth."""
+NO_SPREAD = 1e-4
+"""That of a weight which is held at 0."""
+FREE = -1
+"""The constant's group, whose penalties are not learned."""
 MOST_PAIRS = 4_000_000
 """Of a row and a band, over all the rates. Rows of one sequence say much the same, so the rest add little."""
 
@@ -40,7 +45,7 @@ class Rate:
 
 @dataclass(frozen=True)
 class DirectModel:
-    """`kind` says what the rates are.
+    """The fitted regressions. `kind` says what their rates are.
 
     "causes": the hazard of each way of ending. "ending": the hazard, and the mean outcome of an ending.
     "flow": the hazard, the payments per tick, and the mean payment. "time": the hazard alone.
@@ -53,7 +58,7 @@ class DirectModel:
     outputs: int
 
     def rates(self, x: Floats) -> Floats:
-        """[1 + outputs, rows, bands]"""
+        """The hazard of ending and then each output's gain per tick, as [1 + outputs, rows, bands]."""
         features, levels = self.expansion(x).T, [clock.levels(x) for clock in self.clocks]
         fitted = []
         for rate in self.regressions:
@@ -92,14 +97,11 @@ def fit_direct(
         counts = np.concatenate([counts, _counts(paying, bands, rows, last_tick is not None)[PAID:]])
 
     x = timeline.x[:, rows]
-    expansion, clocks = (
-        Expansion.of(x, np.abs(counts[-1]).sum(axis=1) + 1e-9, timeline.x),
-        distinct(timeline.clocks, x),
-    )
+    informative = np.abs(counts[-1]).sum(axis=1) + 1e-9  # the endings or payments that follow each row
+    expansion, clocks = Expansion.of(x, informative, timeline.x), distinct(timeline.clocks, x)
     kind, targets = _targets(timeline, counts)
     fits = []
-    for number, (link, count, exposure) in enumerate(targets):
-        attrition = kind == "flow" and number == 1  # the rate of payments
+    for link, count, exposure, attrition in targets:
         design = _design(expansion, clocks, bands, x, timeline.unit[rows], attrition=attrition)
         copies = regress(design, link, count, exposure, FOLDS)
         rates = [_rate(design, link, weights, clocks, bands, attrition) for weights in copies]
@@ -114,6 +116,7 @@ def fit_direct(
 def _rate(
     design: Design, link: str, weights: Floats, clocks: list[FeatureClock], bands: Bands, attrition: bool
 ) -> Rate:
+    """A regression's weights as tables to look up, with its tail made safe."""
     slopes, effects = design.split(weights)
     ahead = effects[0]
     if attrition:  # it may carry on downwards, but not upwards
@@ -126,7 +129,7 @@ def _rate(
 
 
 def _counts(timeline: Timeline, bands: Bands, rows: Ints, last_tick: bool) -> Floats:
-    """[channels, rows, bands that were watched]"""
+    """What followed each row, as [channels, rows, bands that were watched]."""
     counts = np.zeros((PAID + len(timeline.amounts), len(rows), bands.watched))
     if last_tick:
         due = np.ceil(timeline.x[HORIZON, rows])
@@ -145,12 +148,14 @@ def _design(
     fades = fades_of(bands, len(expansion.sources))
     terms = [ahead_terms(bands, attrition), *(clock_terms(clock, bands, attrition) for clock in clocks)]
     sizes = [group.shape[2] for groups in terms for group in groups]
-    groups = np.append(expansion.groups(len(fades), clocks), -1 - np.repeat(np.arange(len(sizes)), sizes))
-    spreads = np.full(len(groups), USUAL_SPREAD)
-    spreads[groups == -1] = FREE_SPREAD
+    # The features' groups are numbered up from 0, and the clocks' down from `FREE`.
+    of_clocks = FREE - np.repeat(np.arange(len(sizes)), sizes)
+    groups = np.append(expansion.groups(len(fades), clocks), of_clocks)
+    spreads = np.where(groups == FREE, FREE_SPREAD, USUAL_SPREAD)
     # The oldest rows were watched least, so how the effect of being old wears off cannot be learned.
-    barred = np.flatnonzero(expansion.are_clocks(clocks) & (np.arange(len(fades)) > 0)[:, None])
-    groups[barred], spreads[barred] = -1, 1e-4
+    is_fading = np.arange(len(fades)) > 0
+    barred = np.flatnonzero(np.outer(is_fading, expansion.are_clocks(clocks)))
+    groups[barred], spreads[barred] = FREE, NO_SPREAD
     return Design(
         features=expansion(x),
         fades=fades,
@@ -162,16 +167,30 @@ def _design(
     )
 
 
-def _targets(timeline: Timeline, counts: Floats) -> tuple[str, list[tuple[str, Floats, Floats]]]:
-    """The kind of model, and the link, the counts and the exposure of each of its regressions."""
+class _Target(NamedTuple):
+    """What one regression fits: counts over exposure, both [rows, bands]."""
+
+    link: str
+    counts: Floats
+    exposure: Floats
+    attrition: bool = False
+    """Whether the rate may fall without end, as payments do when customers leave without saying so."""
+
+
+def _targets(timeline: Timeline, counts: Floats) -> tuple[str, list[_Target]]:
+    """The kind of model, as `DirectModel` describes them, and its regressions."""
     task, at_risk, ended = timeline.task, counts[AT_RISK], counts[ENDED]
     if task.probabilities:
         causes = list(counts[PAID:]) if task.classes else [counts[PAID], ended - counts[PAID]]
-        return "causes", [("logit", cause, at_risk) for cause in causes]
-    link = "log" if timeline.never_negative else "identity"
+        return "causes", [_Target("logit", cause, at_risk) for cause in causes]
+    hazard, link = _Target("logit", ended, at_risk), "log" if timeline.never_negative else "identity"
     if isinstance(task.target, Outcome):
-        return "ending", [("logit", ended, at_risk), (link, counts[PAID], ended)]
+        return "ending", [hazard, _Target(link, counts[PAID], ended)]
     if isinstance(task.target, Reward):
         paid, payments = counts[PAID:]
-        return "flow", [("logit", ended, at_risk), ("log", payments, at_risk), (link, paid, payments)]
-    return "time", [("logit", ended, at_risk)]
+        return "flow", [
+            hazard,
+            _Target("log", payments, at_risk, attrition=True),
+            _Target(link, paid, payments),
+        ]
+    return "time", [hazard]

@@ -47,6 +47,7 @@ class Jumps(NamedTuple):
 
 
 def jumps_of(timeline: Timeline, lam: float, seed: int) -> Jumps:
+    """Draws each row's jump, of 1 / (1 - λ) rows on average. None goes past its sequence's last row."""
     rows = np.arange(len(timeline))
     lengths = np.random.default_rng(seed).geometric(max(1 - lam, 1e-9), len(rows))
     # A row at the same time would bootstrap from the same horizon.
@@ -70,18 +71,17 @@ class FixedHorizonModel:
     never_negative: bool
 
     def check(self, width: int) -> None:
-        """Compiled code follows the leaves' numbers blindly."""
+        """Refuses a loaded model with malformed trees, since compiled code follows them blindly."""
         if self.trees is not None:
             self.trees.check(width)
             leaves = self.trees.numbers[self.trees.nodes[:, 0] < 0]
-            plain = self.trees.link == "identity" and np.array_equal(
-                self.trees.baseline, 0 * self.trees.roots
-            )
+            no_baseline = np.array_equal(self.trees.baseline, np.zeros(len(self.trees.roots)))
+            plain = self.trees.link == "identity" and no_baseline
             if not (plain and ((leaves >= 0) & (leaves < len(self.table))).all()):
                 raise ValueError("its trees are malformed")
 
     def membership(self, x: Floats) -> Any:
-        """[rows, leaves or features]"""
+        """[rows, leaves], with a 1 for each leaf that a row is in. With no trees it is [rows, features]."""
         if self.trees is None:
             return x[:HORIZON].T
         leaves = self.trees.values(np.ascontiguousarray(x)).T.astype(np.int32)
@@ -90,14 +90,14 @@ class FixedHorizonModel:
         return sparse.csr_array((ones, leaves.ravel(), starts), shape=(len(leaves), len(self.table)))
 
     def rates(self, x: Floats) -> Floats:
-        """[1 + outputs, rows, bands]"""
+        """The predicted counts over the predicted time at risk, as [1 + outputs, rows, bands]."""
         counts = self.membership(x) @ self.table.reshape(len(self.table), -1)
         counts = counts.reshape(-1, *self.table.shape[1:]).transpose(1, 0, 2)
         reached = counts[AT_RISK] > UNREACHED
         rates = np.empty(counts[ENDED:].shape)
         np.divide(counts[ENDED:], np.maximum(counts[AT_RISK], UNREACHED), out=rates)
         if not reached.all():
-            latest = np.maximum.accumulate(reached * np.arange(reached.shape[1]), axis=1)
+            latest = np.maximum.accumulate(np.where(reached, np.arange(reached.shape[1]), 0), axis=1)
             rates = np.take_along_axis(rates, latest[None], axis=2)
         if self.trees is None:  # unlike an average, a line can leave the range of what it was fitted to
             rates[0] = np.clip(rates[0], 0, 1)
@@ -141,7 +141,7 @@ def _joined(forests: list[Forest]) -> Forest:
         leaf = forest.nodes[:, 0] < 0
         roots.append(forest.roots + node_count)
         nodes.append(forest.nodes + np.array([0, node_count, node_count]))
-        numbers.append(forest.numbers + leaf * leaf_count)
+        numbers.append(np.where(leaf, forest.numbers + leaf_count, forest.numbers))
         node_count, leaf_count = node_count + len(leaf), leaf_count + leaf.sum()
     outputs = np.zeros(sum(map(len, roots)))
     return Forest("identity", outputs, np.concatenate(roots), np.concatenate(nodes), np.concatenate(numbers))

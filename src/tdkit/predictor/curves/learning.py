@@ -26,6 +26,8 @@ DOUBT = 2.0
 """TD gets no share unless the direct model's errors point towards it by this many standard errors."""
 MOST_SWEPT = 150_000
 """Rows that TD learns from, divided by the outputs. It holds each one's counts at every step."""
+SPLIT_HORIZONS = (0.1, 0.5, 2)
+"""A near, a middling and a far horizon, as multiples of the longest watch."""
 MOST_WEIGHED = 50_000
 """Rows on which the share is found."""
 
@@ -56,7 +58,7 @@ def learn_direct(timeline: Timeline, seed: int) -> Learned:
         clocks=timeline.clocks,
         ends_on_row=timeline.ends_on_row,
         has_deadline=timeline.has_deadline,
-        open_ends_lasted=bool(2 * np.sum(timeline.open & (timeline.watched > 0)) > timeline.open.sum()),
+        open_ends_lasted=bool(np.sum(timeline.watched[timeline.open] > 0) > timeline.open.sum() / 2),
         origin=timeline.origin,
     )
     if not np.ptp(timeline.x[:WAITED], axis=1).any() and not isinstance(timeline.task.target, Reward):
@@ -149,14 +151,16 @@ def _completed(curves: Curves, timeline: Timeline, jumps: Jumps, rows: Ints, hor
     seen, distance = np.minimum(jumps.seen[rows], horizon), jumps.distance[rows]
     spans = np.maximum(np.column_stack([seen, horizon]) - distance[:, None], 0)
     later = curves.at(timeline.x[:, jumps.landing[rows]], spans)
-    weight = jumps.going[rows] * timeline.retention**seen / np.maximum(later[-1, :, 0], 1e-6)
-    return np.asarray(timeline.realised(seen, rows) + weight * (later[:-1, :, 1] - later[:-1, :, 0]))
+    # The landing row may itself have been seen to last a while, so the rest is conditional on that.
+    lasted, rest = np.maximum(later[-1, :, 0], 1e-6), later[:-1, :, 1] - later[:-1, :, 0]
+    weight = np.where(jumps.going[rows], timeline.retention**seen / lasted, 0.0)
+    return np.asarray(timeline.realised(seen, rows) + weight * rest)
 
 
 def _split_targets(direct: Curves, timeline: Timeline, jumps: Jumps) -> Floats:
-    """What the trees tell rows apart by: their returns at a near, a middling and a far horizon."""
+    """What the trees tell rows apart by: their returns at each of `SPLIT_HORIZONS`."""
     rows, bands, targets = np.arange(len(timeline)), direct.bands, []
-    for times in (0.1, 0.5, 2):
+    for times in SPLIT_HORIZONS:
         horizon = np.full(len(rows), min(np.ceil(times * bands.reach), bands.edges[-1]))
         values = _completed(direct, timeline, jumps, rows, horizon)
         targets.append(values / max(values.std(axis=1).mean(), 1e-300))

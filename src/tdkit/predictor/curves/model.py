@@ -71,7 +71,7 @@ class Curves:
         return Forecast(self.bands, self.rates(x), self.retention).lasting(horizons)
 
     def rates(self, x: Floats) -> Floats:
-        """[1 + outputs, rows, bands]"""
+        """The two models' rates, mixed, as [1 + outputs, rows, bands]."""
         parts = ((self.direct, 1 - self.share), (self.bootstrapped, self.share))
         rates: Floats = np.sum([share * model.rates(x) for model, share in parts if model and share], axis=0)
         if self.retention == 1 and self.bands.edges[-1] == FOR_EVER:  # or else the sum may have no end
@@ -95,14 +95,8 @@ class Curves:
             rates = self.product_limit.rates
             gained, lasting = self.product_limit.curves(x[WAITED], horizons)
         elif self.at_deadline:
-            rates, deadline = self.rates(x), x[HORIZON, :, None]
-            forecast, before = Forecast(self.bands, rates, self.retention), np.maximum(deadline - 1, 0)
-            ordinary = np.minimum(horizons, before)
-            gained, lasting = forecast.gained(ordinary), forecast.lasting(ordinary)
-            final = np.take_along_axis(self.at_deadline.rates(x), self.bands.holding(deadline)[None], axis=2)
-            reached = lasting * (np.minimum(horizons, deadline) - ordinary)
-            gained += reached * (final[1:] if len(final) > 1 else 1)
-            lasting -= reached * (1 - self.retention * (1 - final[0]))
+            rates = self.rates(x)
+            gained, lasting = self._up_to_deadline(x, horizons, rates, self.at_deadline.rates(x))
         else:
             rates = self.rates(x)
             forecast = Forecast(self.bands, rates, self.retention)
@@ -111,14 +105,27 @@ class Curves:
             gained *= self.axis.tick
         return gained, lasting
 
+    def _up_to_deadline(
+        self, x: Floats, horizons: Floats, rates: Floats, last_rates: Floats
+    ) -> tuple[Floats, Floats]:
+        """As `_at`, where the last tick before each row's deadline has rates of its own."""
+        deadline, forecast = x[HORIZON, :, None], Forecast(self.bands, rates, self.retention)
+        ordinary = np.minimum(horizons, np.maximum(deadline - 1, 0))
+        gained, lasting = forecast.gained(ordinary), forecast.lasting(ordinary)
+        final = np.take_along_axis(last_rates, self.bands.holding(deadline)[None], axis=2)
+        hazard, gains = final[0], final[1:] if len(final) > 1 else 1.0
+        in_last_tick = lasting * (np.minimum(horizons, deadline) - ordinary)
+        return gained + in_last_tick * gains, lasting - in_last_tick * (1 - self.retention * (1 - hazard))
+
     def within_horizon(self, x: Floats) -> Floats:
         """[outputs, rows]: the prediction, up to each row's own horizon."""
         return self.at(x, x[HORIZON, :, None])[:-1, :, 0]
 
     def open_end_values(self, features: Floats) -> Floats:
         """[outputs, rows]: the whole future of open sequences, from their last rows' encoded features."""
-        values = self.at(inputs_of(features, 0, FOR_EVER), np.array([1.0 * self.open_ends_lasted, FOR_EVER]))
-        known, whole, lasting = values[:-1, :, 0], values[:-1, :, 1], values[-1, :, 0]
+        values = self.at(inputs_of(features, 0, FOR_EVER), np.array([1.0, FOR_EVER]))
+        first_tick, whole, lasting = values[:-1, :, 0], values[:-1, :, 1], values[-1, :, 0]
         if not self.open_ends_lasted:
             return whole
-        return np.asarray(known + (whole - known) * self.retention / np.maximum(lasting, 1e-6))
+        # They are known to have lasted the first tick, so the rest is no longer subject to that chance.
+        return np.asarray(first_tick + (whole - first_tick) * self.retention / np.maximum(lasting, 1e-6))

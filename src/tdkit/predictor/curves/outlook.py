@@ -1,5 +1,6 @@
 """The open sequences' mean prediction: how much of it is extrapolated, and the range that it may lie in."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,8 +17,8 @@ TAIL_DOUBT = 0.2
 it is about what separates a trend that stops from one that goes on."""
 FURTHEST = 10
 """The sequences that got furthest. If most are still open, the table stops before the process does."""
-MOST_AVERAGED = 20_000
-"""Open sequences."""
+MOST_AVERAGED, MOST_JACKKNIFED = 20_000, 2000
+"""The open sequences that the mean is taken over, and that each fold's mean is."""
 
 
 @dataclass(frozen=True)
@@ -37,12 +38,11 @@ class Outlook:
         output = int(values.mean(axis=1).argmax())
         mean, count = float(values[output].mean()), values.shape[1]
         sampling = 2 * values[output].std() * np.sqrt(max(1 / count - 1 / population, 0))
-        below, above = (
-            np.linalg.norm(
-                [margin, sampling, mean * extrapolated * np.expm1(sign * np.sign(mean) * TAIL_DOUBT)]
-            )
-            for sign in (-1, 1)
-        )
+        tail = mean * extrapolated
+        ends_of_tail = tail * np.exp([-TAIL_DOUBT, TAIL_DOUBT])
+        # The three doubts are independent, so their squares add.
+        below = math.hypot(margin, sampling, tail - ends_of_tail.min())
+        above = math.hypot(margin, sampling, ends_of_tail.max() - tail)
         least = 0 if task.never_negative or task.probabilities else task.target.least
         most = 1 if task.probabilities else np.inf
         return cls(
@@ -57,14 +57,14 @@ def averaged_rows(timeline: Timeline) -> Ints:
 
 
 def outlook_of(learned: Learned, timeline: Timeline, population: int) -> Outlook:
-    """The margin is the jackknife's, over the folds."""
+    """The outlook of the curves. Its margin is the jackknife's, over the folds."""
     rows = averaged_rows(timeline)
     x = timeline.x[:, rows]
     known = np.minimum(known_ticks(timeline, rows), x[HORIZON])
     watched, whole = learned.curves.at(x, np.column_stack([known, x[HORIZON]]))[:-1].transpose(2, 0, 1)
     head, tail = np.abs(watched.mean(axis=1)).sum(), np.abs((whole - watched).mean(axis=1)).sum()
     extrapolated = float(tail / max(head + tail, 1e-300)) if timeline.open.any() else 0.0
-    output, few = whole.mean(axis=1).argmax(), x[:, :: len(rows) // 2000 + 1]
+    output, few = whole.mean(axis=1).argmax(), x[:, :: len(rows) // MOST_JACKKNIFED + 1]
     means = [curves.within_horizon(few)[output].mean() for curves in learned.without_fold]
     margin = special.stdtrit(len(means) - 1, 0.975) * np.std(means) * np.sqrt(len(means) - 1)
     return Outlook.of(timeline.task, whole, margin, extrapolated, population)
@@ -76,9 +76,8 @@ def rough_share(timeline: Timeline) -> float:
     if not len(rows) or not _cut_off(timeline, timeline.age + timeline.watched):
         return 0.0
     hazard = timeline.ends[timeline.last].sum() / max(timeline.watched[timeline.first].sum(), 1)
-    return float(
-        np.mean((timeline.retention * max(1 - hazard, 0)) ** np.minimum(known_ticks(timeline, rows), 1e18))
-    )
+    staying = timeline.retention * max(1 - hazard, 0)
+    return float(np.mean(staying ** known_ticks(timeline, rows)))
 
 
 def known_ticks(timeline: Timeline, rows: Ints) -> Floats:
@@ -103,11 +102,11 @@ def known_ticks(timeline: Timeline, rows: Ints) -> Floats:
 
 def _is_closed(timeline: Timeline) -> bool:
     """Whether some feature moves, and none runs off the edge of the data as a running total does."""
-    cyclic = np.any([clock.dial != 0 for clock in timeline.clocks] or [False], axis=0)
+    cyclic = {row for clock in timeline.clocks for row in np.flatnonzero(clock.dial)}
     moving = False
     for row, feature in enumerate(timeline.x[:WAITED]):
         moves = np.sign(np.diff(feature)[~timeline.last[:-1]])
-        if not moves.any() or (np.ndim(cyclic) and cyclic[row]):
+        if not moves.any() or row in cyclic:
             continue
         moving = True
         if abs(moves.sum()) >= REGULAR * np.abs(moves).sum():

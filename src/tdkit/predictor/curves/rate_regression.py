@@ -34,6 +34,10 @@ UPDATES = 3
 """Of the penalties, for each Newton step."""
 MOST_CLUSTERS = 500
 """Units are pooled into this many, which is plenty for a variance."""
+MOST_HALVINGS = 12
+"""Of a Newton step that does not lower the loss."""
+LEAST_PENALTY, MOST_PENALTY, CONSTANTS_PENALTY = 1e-8, 1e4, 1e-13
+"""As shares of the Hessian's entry for the constant. They keep it invertible, and leave the constant free."""
 
 
 @dataclass(frozen=True)
@@ -94,7 +98,10 @@ class Design:
         return np.ascontiguousarray(self.features.T)
 
     def hessian(self, weights: Floats) -> Floats:
-        """The sum, over rows and bands, of `weights` times the outer product of the terms."""
+        """The sum, over rows and bands, of `weights` times the outer product of the terms.
+
+        It is made in blocks: fades by fades, fades by clocks, and clocks by clocks.
+        """
         bands, x = weights.shape[1], self._by_row
         fades, tables = self.fades[:, :bands], [table[:, :bands] for table in self.tables]
         blocks = {}
@@ -134,80 +141,94 @@ def regress(design: Design, link: str, counts: Floats, exposure: Floats, folds: 
     `counts` and `exposure` are [rows, bands]. The link is "logit" for a hazard, "log" for amounts that are
     never negative, or "identity".
     """
-    bands = counts.shape[1]
-    level = counts.sum() / max(exposure.sum(), 1e-300)
-    weights = np.zeros(len(design.groups))
-    if link != "identity":
-        level = max(level, 1e-30)
-        level = np.log(level / max(1 - level, 1e-6) if link == "logit" else level)
-    weights[design.constant] = level
+    bands, weights = counts.shape[1], np.zeros(len(design.groups))
+    weights[design.constant] = _score_of(link, counts.sum() / max(exposure.sum(), 1e-300))
     if not counts.any():
         return np.tile(weights, (1 + folds, 1))
     # The size of a weight that means much: 1 on a logarithmic scale, or else that of the amounts.
-    size = (
-        np.sqrt((counts**2 / np.maximum(exposure, 1e-300)).sum() / exposure.sum())
-        if link == "identity"
-        else 1
-    )
-    scores, penalties, updates = design.scores(weights, bands), None, 0
+    size = 1.0
+    if link == "identity":
+        size = np.sqrt((counts**2 / np.maximum(exposure, 1e-300)).sum() / exposure.sum())
+    scores, penalties, is_near = design.scores(weights, bands), None, False
     for _ in range(MOST_STEPS):
         rates = rate_of(link, scores)
         fitted = exposure * rates
         variances = {"identity": exposure, "log": fitted, "logit": fitted * (1 - rates)}[link]
-        hessian, gradients = design.hessian(variances), design.gradients(counts - fitted)
+        local = _Quadratic(design, weights, design.hessian(variances), design.gradients(counts - fitted))
         if penalties is None:
-            dispersion = max((gradients**2).sum() / np.trace(hessian), 1e-6 * size**2)
-            penalties = dispersion / (design.spreads * size) ** 2
-            penalties[design.constant] = 1e-13 * hessian[design.constant, design.constant]
-        least = 1.0 if link == "logit" else 0.0  # endings are never steadier than chance
-        step, penalties, inverse = _newton(
-            design, hessian, gradients, weights, penalties, least, size, updates
-        )
+            penalties = local.first_penalties(size)
+        if is_near:  # until then the residuals are misfit, and would pass for noise
+            for _ in range(UPDATES):
+                penalties = local.learned_penalties(penalties, link, size)
+        solution, inverse = local.solve(penalties)
+        step = solution - weights
         before = _loss(link, scores, counts, exposure) + penalties @ weights**2 / 2
         change = design.scores(step, bands)
-        for share in 0.5 ** np.arange(12):
+        for share in 0.5 ** np.arange(MOST_HALVINGS):
             trial = weights + share * step
             if _loss(link, scores + share * change, counts, exposure) + penalties @ trial**2 / 2 <= before:
                 break
         weights, scores = trial, scores + share * change
         moved = share * (variances * np.abs(change)).sum() / (size * variances.sum())
-        if updates and moved < TOLERANCE:
+        if is_near and moved < TOLERANCE:
             break
-        if moved < NEAR:  # until then the residuals are misfit, and would pass for noise
-            updates = UPDATES
-    gradients -= gradients.mean(axis=0)
-    by_fold = _summing(np.arange(len(gradients)) % folds, folds) @ gradients
+        is_near = is_near or moved < NEAR
+    by_fold = _summing(np.arange(len(local.noise)) % folds, folds) @ local.noise
     return np.vstack([weights, weights - by_fold @ inverse * folds / (folds - 1)])
 
 
-def _newton(
-    design: Design,
-    hessian: Floats,
-    gradients: Floats,
-    weights: Floats,
-    penalties: Floats,
-    least: float,
-    size: float,
-    updates: int,
-) -> tuple[Floats, Floats, Floats]:
-    """A step, the penalties after a few updates at this Hessian, and the inverse of the penalised Hessian."""
-    groups, pull = design.groups, gradients.sum(axis=0) + hessian @ weights
-    spread = gradients - gradients.mean(axis=0)
-    scale = hessian[design.constant, design.constant]
-    for update in range(updates + 1):
-        inverse = linalg.inv(hessian + np.diag(penalties), assume_a="pos", check_finite=False)
-        solution = inverse @ pull
-        if update == updates:
-            break
-        freedom = np.maximum(np.bincount(groups, (inverse * hessian).sum(axis=1)), 1e-12)
+def _score_of(link: str, rate: float) -> float:
+    """The inverse of `rate_of`, kept finite at rates of 0 and 1."""
+    if link == "identity":
+        return rate
+    rate = max(rate, 1e-30)
+    return float(np.log(rate if link == "log" else rate / max(1 - rate, 1e-6)))
+
+
+@dataclass(frozen=True)
+class _Quadratic:
+    """The loss near `weights`, as Newton's method sees it."""
+
+    design: Design
+    weights: Floats
+    hessian: Floats
+    gradients: Floats
+    """[clusters, weights]"""
+
+    @cached_property
+    def noise(self) -> Floats:
+        """How each cluster's gradient differs from the mean."""
+        return np.asarray(self.gradients - self.gradients.mean(axis=0))
+
+    @property
+    def _scale(self) -> float:
+        return float(self.hessian[self.design.constant, self.design.constant])
+
+    def solve(self, penalties: Floats) -> tuple[Floats, Floats]:
+        """The best weights under these penalties, and the inverse of the penalised Hessian."""
+        inverse = linalg.inv(self.hessian + np.diag(penalties), assume_a="pos", check_finite=False)
+        return inverse @ (self.gradients.sum(axis=0) + self.hessian @ self.weights), inverse
+
+    def first_penalties(self, size: float) -> Floats:
+        """Those that go with the design's spreads. Data without noise still get a little dispersion."""
+        dispersion = max((self.gradients**2).sum() / np.trace(self.hessian), 1e-6 * size**2)
+        penalties: Floats = dispersion / (self.design.spreads * size) ** 2
+        penalties[self.design.constant] = CONSTANTS_PENALTY * self._scale
+        return penalties
+
+    def learned_penalties(self, penalties: Floats, link: str, size: float) -> Floats:
+        """One update by the formula at the head of this module."""
+        groups, (solution, inverse) = self.design.groups, self.solve(penalties)
+        freedom = np.maximum(np.bincount(groups, (inverse * self.hessian).sum(axis=1)), 1e-12)
         claimed = np.bincount(groups, np.diag(inverse) - inverse**2 @ penalties)
-        observed = np.bincount(groups, ((spread @ inverse) ** 2).sum(axis=0))
-        dispersion = np.maximum(observed / np.maximum(claimed, 1e-300), least)
+        observed = np.bincount(groups, ((self.noise @ inverse) ** 2).sum(axis=0))
+        dispersion = observed / np.maximum(claimed, 1e-300)
+        if link == "logit":  # endings are never steadier than chance
+            dispersion = np.maximum(dispersion, 1.0)
         learned = CAUTION * dispersion * freedom / np.maximum(np.bincount(groups, solution**2), 1e-200)
-        lowest = np.maximum(dispersion / (WIDEST_SPREAD * size) ** 2, 1e-8 * scale)
-        learned = np.clip(learned, lowest, 1e4 * scale)[groups]
-        penalties = np.where(groups == groups[design.constant], penalties, learned)
-    return solution - weights, penalties, inverse
+        lowest = np.maximum(dispersion / (WIDEST_SPREAD * size) ** 2, LEAST_PENALTY * self._scale)
+        learned = np.clip(learned, lowest, MOST_PENALTY * self._scale)[groups]
+        return np.where(groups == groups[self.design.constant], penalties, learned)
 
 
 def _loss(link: str, scores: Floats, counts: Floats, exposure: Floats) -> float:
