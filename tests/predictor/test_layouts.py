@@ -169,6 +169,15 @@ def test_periods_of_a_month_follow_the_calendar(day, lengths):
     close(model.latest(bills(day)).prediction, 30, rtol=1e-4)
 
 
+def test_time_zones_move_neither_months_nor_days():
+    table = bills(pd.Timedelta(0)).assign(t=lambda table: table.t.dt.tz_localize("Europe/Paris"))
+    model = predictor(reward="amount", period=1, horizon=3, time_unit="months").fit(table)
+    close(model.latest(table).prediction, 30, rtol=1e-4)
+    days = pd.date_range("2025-03-01", periods=30, tz="America/New_York")
+    table = pd.DataFrame([(i, day, 1.0) for i in range(10) for day in days], columns=["id", "t", "r"])
+    close(predictor(reward="r", reward_timing="after_row", horizon=7).fit(table).predict(table), 7, rtol=1e-6)
+
+
 def test_a_state_unlike_any_that_was_seen_gets_no_wild_rate():
     """Numbered days have no calendar, so at the end every live customer is later than any was before."""
     rng, days = np.random.default_rng(1), pd.date_range("2024", periods=25, freq="MS")

@@ -212,8 +212,8 @@ def _print_fit(predictor: Any, comparison: Any, json: bool) -> None:
     }
     if facts["chance"] is not None:
         lines["chance"] = (
-            f"{facts['chance']:.1%} of {facts['event']} within the horizon. For each sequence's, use "
-            "tdkit predict --latest --curve"
+            f"{facts['chance']:.1%} of {facts['event']} within the horizon (for each sequence: "
+            "tdkit predict --latest --curve)"
         )
     output.print_facts(lines)
     print()

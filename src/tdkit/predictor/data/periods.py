@@ -151,8 +151,12 @@ class _Periods:
         """The first time after each of these periods."""
         if not self.months:
             return np.asarray(until - back * self.length)
-        month, into_month = _month_of(until) - back * self.months, until - _start_of(_month_of(until))
-        return np.asarray(np.minimum(_start_of(month) + into_month, _start_of(month + 1)))
+        last_month = _month_of(until)
+        gone, left = until - _start_of(last_month), _start_of(last_month + 1) - until
+        month = last_month - back * self.months
+        start, stop = _start_of(month), _start_of(month + 1)
+        # An `until` on the last day of its month stands for the last day of each.
+        return np.where(left <= SECONDS["days"], stop - left, np.minimum(start + gone, stop))
 
 
 def _month_of(times: Floats) -> Array:

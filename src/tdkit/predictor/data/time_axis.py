@@ -57,7 +57,8 @@ def even_step(task: Task, gaps: Floats) -> float | None:
         return None
     usual = np.quantile(gaps[gaps > 0], 0.5, method="lower")
     single = np.abs(gaps / usual - 1) < 1.5 * SLACK
-    step = float(gaps[single].mean())
+    # The mean suits times that wobble. Exact ones should not be moved by the odd change of the clocks.
+    step = float(usual if np.mean(gaps[single] == usual) > MOSTLY else gaps[single].mean())
     if task.time_kind == "date" and np.ptp(gaps[single]) > SECONDS["hours"] / SECONDS[task.time_unit]:
         month = SECONDS["months"] / SECONDS[task.time_unit]
         if abs(step / month - max(round(step / month), 1)) < SLACK:  # calendar months differ in length

@@ -149,7 +149,7 @@ class Timeline:
             later = _interpolated(lambda ticks: self._rewards_after(ticks, rows), horizon)
             return (self._rewards_after(0, rows) - later)[None]
         if isinstance(self.task.target, TimeTo):
-            return np.minimum(self.watched[rows], horizon)[None] * self.axis.tick
+            return np.asarray(np.minimum(self.watched[rows], horizon)[None] * self.axis.tick)
         return self.ended_by(horizon, rows) * self.amounts[:, rows]
 
     def ended_by(self, horizon: Any, rows: Ints) -> Floats:
