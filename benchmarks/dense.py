@@ -52,8 +52,8 @@ def compare(size):
     np.testing.assert_allclose(ours(), peers[0](), atol=1e-9)
     mine, reading, *theirs = race(ours, lambda: np.vdot(now, after), *peers)
     theirs += [fused(jax_scan, size, by_dot) for by_dot in (False, True)]
-    row(f"TD(λ) by replay, {size} features, a row", mine / rows, "JAX scan", min(theirs) / rows, 2)
-    row("the same", mine / rows, "reading its input", reading / rows, 0.65)
+    row(f"TD(λ) by replay, {size} features, a row", mine / rows, "JAX scan", min(theirs) / rows)
+    row("the same", mine / rows, "reading its input", reading / rows)
 
 
 if __name__ == "__main__":

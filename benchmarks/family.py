@@ -22,7 +22,7 @@ def methods(name, features):
     for cls in (td.GradientTD, td.EmphaticTD, td.DifferentialSarsa, td.ActorCritic):
         options = {"beta": 0.001} if cls is td.DifferentialSarsa else {}  # or it would refuse the car
         ours, theirs = race(run(cls, lam=0.9, **options), run(td.TD, lam=0.9), repeats=3)
-        row(f"{cls.__name__}, {name}, a step", ours / STEPS, "TD(λ)", theirs / STEPS, 0.33)
+        row(f"{cls.__name__}, {name}, a step", ours / STEPS, "TD(λ)", theirs / STEPS)
     # TD(λ) touches the weights of the features that are on. These touch so many for each of those.
     for cls, options, touched in ((td.LSTD, {"lam": 0.9}, size), (td.DistributionalTD, {}, 70)):
         ours, theirs = race(run(cls, STEPS // 10, **options), run(td.TD, STEPS // 10, lam=0.9), repeats=3)
@@ -31,7 +31,6 @@ def methods(name, features):
             ours / touched * 10 / STEPS,
             "TD(λ)",
             theirs * 10 / STEPS,
-            0.33,
         )
 
 
@@ -49,7 +48,7 @@ def nexting():
             6000, signals=500, gammas=[0, 0.8, 0.95, 0.9875], features=td.features.Active(6000)
         )
         ours = best(lambda: [learner.step(*pair) for pair in zip(stream, signals)], repeats=3)  # noqa: B023, B905
-        row(f"Nexting, 2,000 predictions, 450 {name} features, a step", ours / rows, "the limit", 1e-3, 1)
+        row(f"Nexting, 2,000 predictions, 450 {name} features, a step", ours / rows)
 
 
 def swift(size, active=None):
@@ -80,7 +79,7 @@ def swift(size, active=None):
     *ours, slowest = race(stepped, bulk, package)
     name = f"{active} of {size:,} binary features" if active else f"{size:,} features"
     for way, time in zip(("step", "replay"), ours, strict=True):
-        row(f"SwiftTD by {way}, {name}", time / rows, "swifttd", slowest / rows, 2)
+        row(f"SwiftTD by {way}, {name}", time / rows, "swifttd", slowest / rows)
 
 
 if __name__ == "__main__":

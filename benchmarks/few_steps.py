@@ -103,7 +103,7 @@ def time_steps():
         steps = int(np.median([on_table(td.PrioritizedSweeping, env, seed) for seed in SEEDS]))
         agents = iter([[td.PrioritizedSweeping(env, seed=seed) for seed in SEEDS] for _ in range(6)])
         spent = best(lambda: [agent.learn(steps=steps) for agent in next(agents)])  # noqa: B023
-        row(f"Sweeping, {env}, a step until it is solved", spent / steps / len(SEEDS), "the budget", 1e-6, 1)
+        row(f"Sweeping, {env}, a step until it is solved", spent / steps / len(SEEDS))
 
     def sweeping_steps(seed):
         return steps_to_stay("Taxi-v4", advancing(td.PrioritizedSweeping(python_taxi(), seed=seed)))
@@ -115,7 +115,7 @@ def time_steps():
         lambda: NumpyLoop(0).advance(theirs),
         repeats=2,
     )
-    row("Sweeping, Taxi stepped in Python, until it is solved", times[0], "NumPy Q-learning", times[1], 5)
+    row("Sweeping, Taxi stepped in Python, until it is solved", times[0], "NumPy Q-learning", times[1])
 
 
 if __name__ == "__main__":

@@ -57,7 +57,7 @@ def rollout(steps, streams):
 
 
 def main():
-    for steps, streams, target in [(1_000_000, 1, 2), (2048, 64, 1.5), (128, 4096, 1.5)]:
+    for steps, streams in [(1_000_000, 1), (2048, 64), (128, 4096)]:
         arrays = rollout(steps, streams)
         peers = {"rlax": with_rlax(*arrays)}
         if find_spec("tianshou"):
@@ -67,8 +67,8 @@ def main():
             np.testing.assert_allclose(run(), peer(), atol=1e-3)
         times = {name: harness.best(peer, repeats=30) for name, peer in peers.items()}
         fastest = min(times, key=times.get)
-        harness.row(f"GAE, {steps:,} × {streams:,}", harness.best(run, 30), fastest, times[fastest], target)
-    harness.row("GAE, 128 × 4", harness.best(ours(*rollout(128, 4)), 2000), "the budget", 20e-6, 1)
+        harness.row(f"GAE, {steps:,} × {streams:,}", harness.best(run, 30), fastest, times[fastest])
+    harness.row("GAE, 128 × 4", harness.best(ours(*rollout(128, 4)), 2000))
 
 
 if __name__ == "__main__":

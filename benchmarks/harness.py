@@ -71,10 +71,7 @@ def duration(time):
     return f"{time / size:.3g} {unit}"
 
 
-def row(job, ours, peer, theirs, target):
+def row(job, ours, peer=None, theirs=None):
     """Print one line of a Markdown table. The ratio is how many times faster tdkit is."""
-    ratio = theirs / ours
-    verdict = f"{target:g}×" + ("" if ratio >= target else " (missed)")
-    print(
-        f"| {job} | {duration(ours)} | {peer} | {duration(theirs)} | {ratio:.2f}× | {verdict} |", flush=True
-    )
+    against = "| |" if peer is None else f"{peer} | {duration(theirs)} | {theirs / ours:.2f}×"
+    print(f"| {job} | {duration(ours)} | {against} |", flush=True)

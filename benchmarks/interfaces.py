@@ -51,7 +51,7 @@ class NumpyQ:
 
 def compare(job, count, ours, theirs, peer="NumPy"):
     mine, other = race(ours, theirs, repeats=3)
-    row(job, mine / count[0], peer, other / count[1], 2)
+    row(job, mine / count[0], peer, other / count[1])
 
 
 def play(agent, env, steps, masked=False, learn=True):

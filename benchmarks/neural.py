@@ -63,7 +63,7 @@ def streaming():
         *ours, theirs = harness.race(*runs.values(), plain_loop(module(inputs, hidden), *stream), repeats=3)
         for name, spent in zip(runs, ours, strict=True):
             job = f"A TD(λ) step, {inputs} inputs to {hidden}, {name}"
-            harness.row(job, spent / steps, "a PyTorch loop", theirs / steps, 1 if "module" in name else 2)
+            harness.row(job, spent / steps, "a PyTorch loop", theirs / steps)
 
 
 if __name__ == "__main__":

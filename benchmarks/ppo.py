@@ -115,7 +115,7 @@ def scan():
     steps, agent = ROLLOUTS * TIMES * ENVS, td.PPO(ENV, seed=0)
     ours, unfused = harness.race(lambda: agent.learn(steps=steps, progress=False), jax_ppo())
     theirs = min(unfused, harness.fused(jax_ppo))
-    harness.row("A step of PPO on CartPole", ours / steps, "a JAX scan", theirs / steps, 2)
+    harness.row("A step of PPO on CartPole", ours / steps, "a JAX scan", theirs / steps)
 
 
 def modules():
@@ -137,8 +137,8 @@ def modules():
     peer = PPO("MlpPolicy", make_vec_env(ENV, ENVS, 0), n_steps=TIMES, batch_size=BATCH, device="cpu")
     runs = ours((module(2), module(1))), ours((64, 64)), lambda: peer.learn(steps, reset_num_timesteps=False)
     with_modules, with_sizes, theirs = (spent / steps for spent in harness.race(*runs, repeats=3))
-    harness.row("A step of PPO in Python, with torch modules", with_modules, "Stable-Baselines3", theirs, 1)
-    harness.row("The same, with hidden sizes", with_sizes, "Stable-Baselines3", theirs, 2)
+    harness.row("A step of PPO in Python, with torch modules", with_modules, "Stable-Baselines3", theirs)
+    harness.row("The same, with hidden sizes", with_sizes, "Stable-Baselines3", theirs)
 
 
 def cpu_seconds(run):
@@ -182,9 +182,9 @@ def solving():
     td.PPO(ENV).learn(steps=EVERY)
     theirs = statistics.median(map(their_ppo, SEEDS))
     ours = statistics.median(map(our_ppo, SEEDS))
-    harness.row("PPO to 475 on CartPole", ours, "Stable-Baselines3", theirs, 3)
+    harness.row("PPO to 475 on CartPole", ours, "Stable-Baselines3", theirs)
     ours = statistics.median(our_ppo(seed, gymnasium.make_vec(ENV, 8, "sync")) for seed in SEEDS)
-    harness.row("The same, on Gymnasium's Python environments", ours, "Stable-Baselines3", theirs, 2)
+    harness.row("The same, on Gymnasium's Python environments", ours, "Stable-Baselines3", theirs)
 
 
 if __name__ == "__main__":

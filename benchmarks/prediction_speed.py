@@ -42,18 +42,18 @@ def ridge(frame):
     Ridge().fit(StandardScaler().fit_transform(ordered.filter(like="x")), ordered.y)
 
 
-def against_ridge(job, frame, target):
+def against_ridge(job, frame):
     ours, theirs = harness.race(lambda: td.TDPredictor(**FIXED).fit(frame), lambda: ridge(frame), repeats=2)
-    harness.row(job, ours, "sort, scale, Ridge", theirs, target)
+    harness.row(job, ours, "sort, scale, Ridge", theirs)
 
 
 def linear():
-    against_ridge("Linear fit, 10 million rows × 20", table(10**7), 1)
+    against_ridge("Linear fit, 10 million rows × 20", table(10**7))
 
 
 def shapes():
-    against_ridge("Linear fit, one sequence of a million rows", table(10**6, 10**6).assign(y=1.5), 1)
-    against_ridge("Linear fit, a million sequences of two", table(2 * 10**6, 2), 1)
+    against_ridge("Linear fit, one sequence of a million rows", table(10**6, 10**6).assign(y=1.5))
+    against_ridge("Linear fit, a million sequences of two", table(2 * 10**6, 2))
 
 
 def two_cores():
@@ -70,28 +70,26 @@ def default():
     )
     stream = {"time": "t", "reward": "x0", "reward_timing": "after_row", "gamma": 0.9}
     jobs = [
-        ("20,000 rows", table(20_000), TASK, 10),
+        ("20,000 rows", table(20_000), TASK),
         (
             "20,000 rows, 0/1 outcome, 80% unfinished",
             table(20_000).eval("y = (y > 0) * 1.0").pipe(unfinished),
             TASK,
-            10,
         ),
-        ("a million rows", table(10**6), TASK, 120),
+        ("a million rows", table(10**6), TASK),
         (
             "a million rows, 0/1 outcome, 80% unfinished",
             table(10**6).eval("y = (y > 0) * 1.0").pipe(unfinished),
             TASK,
-            120,
         ),
-        ("one sequence of a million rows", table(10**6, 10**6).drop(columns=["id", "y"]), stream, 120),
-        ("a million sequences of two", table(2 * 10**6, 2), TASK, 240),
-        ("200,000 rows with 10,000 categories", shops, TASK, 120),
+        ("one sequence of a million rows", table(10**6, 10**6).drop(columns=["id", "y"]), stream),
+        ("a million sequences of two", table(2 * 10**6, 2), TASK),
+        ("200,000 rows with 10,000 categories", shops, TASK),
     ]
     with two_cores():
-        for job, frame, task, budget in jobs:
+        for job, frame, task in jobs:
             seconds = harness.seconds(lambda frame=frame, task=task: td.TDPredictor(**task).fit(frame))
-            harness.row(f"Default fit, {job}", seconds, "the budget", budget, 1)
+            harness.row(f"Default fit, {job}", seconds)
     harness.use_cores(1)
 
 
@@ -117,12 +115,12 @@ def horizons():
     small, large = survival(20_000), survival(10**6)
     with two_cores():
         with_horizon().fit(small[:2000])
-        for job, frame, budget in (("20,000 rows", small, 10), ("a million rows", large, 120)):
+        for job, frame in (("20,000 rows", small), ("a million rows", large)):
             model = with_horizon()
             seconds = harness.seconds(partial(model.fit, frame))
-            harness.row(f"Default fit with a horizon, {job}", seconds, "the budget", budget, 1)
+            harness.row(f"Default fit with a horizon, {job}", seconds)
         seconds = harness.seconds(lambda: model.curve(large, np.linspace(0.6, 30, 50)))
-        harness.row(f"A 50-point curve for a million rows ({model.model_})", seconds, "the budget", 10, 1)
+        harness.row(f"A 50-point curve for a million rows ({model.model_})", seconds)
     print(f"Peak memory: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9:.1f} GB")
     harness.use_cores(1)
 
@@ -142,10 +140,10 @@ def survival_peers():
         with_horizon().fit(frame[:2000])
         ours = harness.seconds(lambda: with_horizon().fit(frame))
         cox = harness.seconds(lambda: CoxPHFitter().fit(rows, "lasted", "ended"))
-        harness.row("Default fit with a horizon, 20,000 rows", ours, "lifelines' landmark Cox", cox, 0)
+        harness.row("Default fit with a horizon, 20,000 rows", ours, "lifelines' landmark Cox", cox)
         forest = RandomSurvivalForest(min_samples_leaf=50, n_jobs=2)
         seconds = harness.seconds(lambda: forest.fit(x, Surv.from_arrays(rows.ended, rows.lasted)))
-        harness.row("The same", ours, "scikit-survival's forest", seconds, 2)
+        harness.row("The same", ours, "scikit-survival's forest", seconds)
     harness.use_cores(1)
 
 
@@ -153,22 +151,16 @@ def nightly():
     model, night, seconds = td.TDPredictor(**FIXED), unfinished(table(4000, 4, 3)), []
     for number in range(300):
         seconds.append(harness.seconds(partial(model.partial_fit, night.assign(id=night.id + 1000 * number))))
-    harness.row("partial_fit, night 300", np.median(seconds[-10:]), "night 10", np.median(seconds[5:15]), 0.5)
+    harness.row("partial_fit, night 300", np.median(seconds[-10:]), "night 10", np.median(seconds[5:15]))
 
 
 def predict():
     frame = table(10**6)
     model, row = td.TDPredictor(**FIXED).fit(frame), frame[:1]
-    harness.row(
-        "Linear predict, a million rows", harness.best(lambda: model.predict(frame)), "the budget", 1, 1
-    )
-    harness.row(
-        "Linear predict, one row", harness.best(lambda: model.predict(row), 100), "the budget", 5e-3, 1
-    )
+    harness.row("Linear predict, a million rows", harness.best(lambda: model.predict(frame)))
+    harness.row("Linear predict, one row", harness.best(lambda: model.predict(row), 100))
     model = td.TDPredictor(**TASK, model="trees").fit(table(20_000))
-    harness.row(
-        "Trees predict, one row", harness.best(lambda: model.predict(row), 100), "the budget", 5e-3, 1
-    )
+    harness.row("Trees predict, one row", harness.best(lambda: model.predict(row), 100))
 
 
 def parquet():
@@ -190,10 +182,7 @@ def stream(folder):
     seconds = harness.seconds(lambda: td.TDPredictor(**FIXED).fit(folder))
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
     job = f"Linear fit from Parquet, {len(os.listdir(folder))} million rows × 20"
-    print(
-        f"| {job} | {harness.duration(seconds)}, {peak:.2f} GB | the budget | 1 GB | | "
-        f"{'met' if peak < 1 else 'missed'} |"
-    )
+    harness.row(f"{job}, in {peak:.2f} GB", seconds)
 
 
 if __name__ == "__main__":

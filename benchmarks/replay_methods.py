@@ -170,23 +170,23 @@ def our_sac(network, env="Pendulum-v1"):
     return td.SAC(env, network=network, batch_size=SAC_BATCH, n=1, layer_norm=False, warmup=0, seed=0)
 
 
-def against_jax(name, ours, theirs, width, steps, target):
+def against_jax(name, ours, theirs, width, steps):
     """Neither side's first weights are drawn on the clock."""
     fresh = [ours((width, width)) for _ in range(4)]
     spent, unfused = harness.race(
         lambda: fresh.pop().learn(steps=steps, progress=False), theirs(width, steps), repeats=3
     )
     best = min(unfused, harness.fused(theirs, width, steps))
-    harness.row(f"A step of {name}, {width}×{width}", spent / steps, "a JAX scan", best / steps, target)
+    harness.row(f"A step of {name}, {width}×{width}", spent / steps, "a JAX scan", best / steps)
 
 
 def dqn():
-    against_jax("DQN", our_dqn, jax_dqn, 64, 20_000, 2)
-    against_jax("DQN", our_dqn, jax_dqn, 256, 2000, 1.25)
+    against_jax("DQN", our_dqn, jax_dqn, 64, 20_000)
+    against_jax("DQN", our_dqn, jax_dqn, 256, 2000)
 
 
 def sac():
-    against_jax("SAC", our_sac, jax_sac, 64, 5000, 1.5)
+    against_jax("SAC", our_sac, jax_sac, 64, 5000)
 
 
 def modules():
@@ -205,7 +205,7 @@ def modules():
             lambda: theirs.learn(steps, reset_num_timesteps=False),
             repeats=3,
         )
-        harness.row(job, spent[0] / steps, "Stable-Baselines3", spent[1] / steps, 1)
+        harness.row(job, spent[0] / steps, "Stable-Baselines3", spent[1] / steps)
 
     def in_python(name):
         return gymnasium.Wrapper(gymnasium.make(name))

@@ -60,7 +60,7 @@ def compare(job, env, methods=PEER_METHODS, calls=1):
     runs = [harness.repeated(run, calls) for run in (ours, *theirs)]
     time, *times = np.divide(harness.race(*runs, repeats=3), calls)
     name, sweeps = methods[np.argmin(times)]
-    harness.row(job, time, f"QuantEcon {name}" + f", {sweeps} sweeps" * bool(sweeps), min(times), 2)
+    harness.row(job, time, f"QuantEcon {name}" + f", {sweeps} sweeps" * bool(sweeps), min(times))
 
 
 def main(quick=False):

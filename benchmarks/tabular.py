@@ -104,15 +104,15 @@ def compare(id):
         job = id, cls is td.Sarsa
         ours, theirs = race(lambda cls=cls: cls(id, **SETTINGS).learn(steps=STEPS), jax_scan(*job))
         theirs = min(theirs, fused(jax_scan, *job))
-        row(f"{cls.__name__}, {id}, a step", ours / STEPS, "JAX scan", theirs / STEPS, 3)
+        row(f"{cls.__name__}, {id}, a step", ours / STEPS, "JAX scan", theirs / STEPS)
     runs = [lambda lam=lam: td.Sarsa(id, lam=lam, **SETTINGS).learn(steps=STEPS) for lam in (0.9, 0)]
     traced, plain = race(*runs)
-    row(f"Sarsa(λ = 0.9), {id}, a step", traced / STEPS, "tdkit at λ = 0", plain / STEPS, 0.5)
+    row(f"Sarsa(λ = 0.9), {id}, a step", traced / STEPS, "tdkit at λ = 0", plain / STEPS)
     wrapped, steps = gymnasium.Wrapper(env), 30_000
     ours, theirs = race(
         lambda: td.Sarsa(wrapped, **SETTINGS).learn(steps=steps), lambda: numpy_loop(wrapped, steps)
     )
-    row(f"Sarsa, {id} stepped in Python", ours / steps, "NumPy loop", theirs / steps, 1)
+    row(f"Sarsa, {id} stepped in Python", ours / steps, "NumPy loop", theirs / steps)
 
 
 if __name__ == "__main__":

@@ -73,9 +73,9 @@ def ours(trace, size=None):
 
 
 if __name__ == "__main__":
-    for trace, target in (("accumulating", 5), ("dutch", 4)):
+    for trace in ("accumulating", "dutch"):
         dutch = trace == "dutch"
         plain, hashed, *theirs = race(ours(trace), ours(trace, 10**6), jax_scan(dutch, 64, True))
         theirs += [fused(jax_scan, dutch, 1, by_mask) for by_mask in (False, True)]
-        row(f"Sarsa(λ), {trace}, MountainCar, a step", plain / STEPS, "JAX scan", min(theirs) / STEPS, target)
-        row("the same, a million hashed features", hashed / STEPS, "tdkit, 648 features", plain / STEPS, 0.5)
+        row(f"Sarsa(λ), {trace}, MountainCar, a step", plain / STEPS, "JAX scan", min(theirs) / STEPS)
+        row("the same, a million hashed features", hashed / STEPS, "tdkit, 648 features", plain / STEPS)

@@ -94,6 +94,10 @@ def masked_ppo():
     return agent.v.astype(np.float32)
 
 
+def dqn():
+    return learned(td.DQN, POLE, network=(3,), batch_size=5, buffer=50, warmup=115).astype(np.float32)
+
+
 def sac():
     agent = td.SAC("Pendulum-v1", network=(3,), seed=0, batch_size=5, buffer=8, warmup=10)
     agent.learn(steps=15)
@@ -101,7 +105,7 @@ def sac():
 
 
 RUNS = [
-    partial(learned, td.DQN, POLE, network=(3,), batch_size=5, buffer=50, warmup=115),
+    dqn,
     sac,
     partial(
         learned, td.Sarsa, "Acrobot-v1", n=3, features=F.Polynomial(1), temperature=1.0, initial_value="auto"

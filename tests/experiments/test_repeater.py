@@ -4,11 +4,11 @@ import pytest
 import tdkit as td
 from tdkit.experiments.results.runs import Budget
 from tdkit.experiments.sweep import repeater
-from tdkit.experiments.sweep.repeater import Repeater, alone
+from tdkit.experiments.sweep.repeater import Repeater, alone, repeatable
 from tdkit.learners.learner import Learner
 from tdkit.methods import learners
 
-LEARNERS = [cls for cls in learners().values() if issubclass(cls, Learner)]
+LEARNERS = [cls for cls in learners().values() if issubclass(cls, Learner) and cls is not td.DQN]
 SEEDS = np.array([5, 0, 2**40, 7])
 
 
@@ -35,6 +35,12 @@ def assert_as_alone(cls, env, budget, truth=None, **options):
     if not run[-1]:
         assert learner.weights.tobytes() == single.weights.tobytes()
     return [run for run, _ in found]
+
+
+def test_a_network_is_not_repeated_since_its_first_weights_come_from_the_seed(interpreted):
+    assert repeatable(td.QLearning("CartPole-v1"), measured=False)
+    assert not repeatable(td.QLearning("CartPole-v1", network=(3,)), measured=False)
+    assert not repeatable(td.DQN("CartPole-v1"), measured=False)
 
 
 @pytest.mark.parametrize("cls", LEARNERS)

@@ -54,8 +54,10 @@ def _on_corridor(make: Make, seed: int = 3) -> Any:
 
 def ways_agree(make: Make) -> None:
     """`learn` (compiled or not), `start` and `step`, and `replay` (whole or split) give the same weights."""
-    recorder, compiled = _Recorder(), _on_corridor(make)
+    recorder = _Recorder()
     driven = make(recorder, seed=3)
+    # That option's default depends on whether the task is known to terminate, and only this one's is.
+    compiled = _on_corridor(partial(make, initial_value=driven.initial_value))
     stepped, whole, pieces = (make(Spaces(STATES, ACTIONS), seed=3) for _ in range(3))
     history = driven.learn(episodes=60, record_td_errors=True)
     assert compiled.learn(episodes=60).compiled, "it did not run compiled"
