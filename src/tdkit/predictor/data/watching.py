@@ -120,7 +120,8 @@ def ask_for_until(sequences: Sequences, steps: Steps) -> None:
     if task.time_kind != "date" and not _is_a_calendar(times, sequences.first):
         return
     short_by = float(np.median(times.max() - times[steps.open]))
-    if short_by > LONG_BEFORE * np.ptp(times) and not even_step(task, gaps):
+    finest = gaps[gaps > 0].min() * task.unit if gaps.any() else 0.0  # stopping this much short is not long
+    if short_by > max(LONG_BEFORE * np.ptp(times), finest) and not even_step(task, gaps):
         raise ValueError(
             f"Give until (--until): when watching stopped. The rows are unevenly spaced, and a typical open "
             f"sequence stops {task.length(short_by / task.unit)} before the table does. Pass a time, "
