@@ -20,7 +20,7 @@ import tdkit as td
 from tdkit.core.compiler import functions
 from tdkit.core.compiler.parts import Layout, describe
 from tdkit.envs.problem import Problem
-from tdkit.neural.minibatch.choice import Design, Head
+from tdkit.neural.minibatch.choice import Head, NetworkDesign
 from tdkit.neural.minibatch.inputs import observer
 
 F, S = td.features, td.schedules
@@ -76,7 +76,7 @@ def batch_networks():
     outputs = []
     for space, convolved in [(boxes[0], True), (boxes[1], False), (gymnasium.spaces.Discrete(3), False)]:
         seen = observer(Problem(td.Spaces(space, 2)), None, convolved)
-        design = Design(network=(5,), shape=seen.shape, rows=2, layer_norm=True)
+        design = NetworkDesign(network=(5,), shape=seen.shape, rows=2, layer_norm=True)
         (network,) = design.make([Head(2)], np.random.default_rng(0))
         outputs.append(seen.outputs(network, seen.rows(np.ones((3, *space.shape), int))))
     return np.array(outputs, np.float32)

@@ -17,14 +17,14 @@ from torch import nn
 import tdkit as td
 from tdkit.envs.problem import Problem
 from tdkit.neural.minibatch.activations import Relu, Tanh
-from tdkit.neural.minibatch.choice import Design, Head, is_image
+from tdkit.neural.minibatch.choice import Head, NetworkDesign, is_image
 from tdkit.neural.minibatch.inputs import observer
 
 SHAPES = [((4, 64, 64, 2), 64), ((7, 150, 33, 128, 19), 37), ((3, 5, 1), 1), ((20, 3), 6)]
 
 
 def made(sizes, rows, **options):
-    design = Design(**{"network": sizes[1:-1], "shape": sizes[:1], "rows": rows + 3} | options)
+    design = NetworkDesign(**{"network": sizes[1:-1], "shape": sizes[:1], "rows": rows + 3} | options)
     return design.make([Head(sizes[-1])], np.random.default_rng(0))[0]
 
 
@@ -181,7 +181,7 @@ def test_images_stay_bytes_and_are_convolved_wherever_their_channels_are(shape, 
     rows, table = inputs_of(space, [np.full(shape, 51)], convolved=True)
     assert (is_image(space), rows.dtype) == (True, np.uint8)
     assert_allclose(table, 0.2, rtol=1e-6)
-    (network,) = Design(network="cnn", shape=shape, rows=1).make([Head(5)], np.random.default_rng(0))
+    (network,) = NetworkDesign(network="cnn", shape=shape, rows=1).make([Head(5)], np.random.default_rng(0))
     assert network.predict(np.array(table, "f")).shape == (1, 5)
     assert network.state()["weights"][0].shape[1] == np.prod(shape) // (16 * 20)
     assert torch.equal(torch.get_rng_state(), before)

@@ -22,7 +22,7 @@ from tdkit.predictor.data.time_axis import TimeAxis
 from tdkit.predictor.data.timeline import inputs_of
 from tdkit.predictor.fitting.fit import Fit
 from tdkit.predictor.solvers.least_squares import LinearModel
-from tdkit.predictor.targets import TARGETS, Target
+from tdkit.predictor.targets import TARGETS, PredictionTarget
 from tdkit.predictor.task import Task
 from tdkit.regression import stored
 from tdkit.regression.estimators import Regressors
@@ -95,7 +95,7 @@ def _check(fit: Fit) -> None:
 def _packed(value: Any) -> Any:
     if isinstance(value, PredictorMemory):
         value = value.compacted()
-    if isinstance(value, Target):
+    if isinstance(value, PredictionTarget):
         return value.name
     if type(value) in _TAGS:
         names = (

@@ -5,7 +5,8 @@ outcome   0                      1          the outcome
 reward    the reward             γ          the reward, or 0 if it was known at the row
 time_to   the time that passes   1          0
 
-A new target is a subclass of `Target` in `TARGETS`, and an option of `TDPredictor` with the same name.
+A new target is a subclass of `PredictionTarget` in `TARGETS`, and an option of `TDPredictor` with the
+same name.
 """
 
 from abc import ABC, abstractmethod
@@ -26,7 +27,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class Target(ABC):
+class PredictionTarget(ABC):
     """A kind of target. It holds nothing: the `Task` names the columns."""
 
     name: ClassVar[str]
@@ -76,7 +77,7 @@ class Target(ABC):
         """Each step's reward as [outputs, rows], and the true ends, given those that the marker shows."""
 
 
-class Outcome(Target):
+class Outcome(PredictionTarget):
     """The number or label that a sequence ends with."""
 
     name = "outcome"
@@ -150,7 +151,7 @@ class Outcome(Target):
         return sequences.last & given
 
 
-class Reward(Target):
+class Reward(PredictionTarget):
     """The discounted sum of a column's future values."""
 
     name = "reward"
@@ -222,7 +223,7 @@ class Reward(Target):
         return rewards[None], marked
 
 
-class TimeTo(Target):
+class TimeTo(PredictionTarget):
     """The time until the row on which a column is true."""
 
     name = "time_to"
@@ -252,4 +253,4 @@ class TimeTo(Target):
         return sequences.gaps[None], marked
 
 
-TARGETS: dict[str, Target] = {target.name: target for target in (Outcome(), Reward(), TimeTo())}
+TARGETS: dict[str, PredictionTarget] = {target.name: target for target in (Outcome(), Reward(), TimeTo())}

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from tdkit.core import checks
-from tdkit.predictor.targets import TARGETS, Outcome, Target, TimeTo
+from tdkit.predictor.targets import TARGETS, Outcome, PredictionTarget, TimeTo
 
 SECONDS = {"seconds": 1, "minutes": 60, "hours": 3600, "days": 86400, "weeks": 604800}
 SECONDS |= {"months": 2629800, "years": 31557600}  # of average length
@@ -18,7 +18,7 @@ SECONDS |= {"months": 2629800, "years": 31557600}  # of average length
 class Task:
     sequence: str | None
     time: str
-    target: Target
+    target: PredictionTarget
     column: str  # the target's
     done: str | None = None
     reward_timing: str | None = None

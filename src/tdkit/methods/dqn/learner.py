@@ -19,7 +19,7 @@ from tdkit.learners.kit import Kit
 from tdkit.learners.replay_kit import DeepReplay, ReplayKit
 from tdkit.methods.dqn.exploring import Persistent
 from tdkit.methods.dqn.rule import DeepQ, NetworkValues, SquaredErrors
-from tdkit.neural.minibatch.choice import Design, Head, settled_network, working_with
+from tdkit.neural.minibatch.choice import Head, NetworkDesign, settled_network, working_with
 from tdkit.neural.minibatch.network import BatchNetwork
 from tdkit.neural.minibatch.replay import HEAD_GAIN, Lens
 from tdkit.schedules import Linear
@@ -111,7 +111,7 @@ class DQN(DeepReplay, Control):
         graph.choose(network_outputs(graph, self._kit.observer, self._deep_q().averaged.network))
 
     def _make_networks(self, kit: ReplayKit) -> list[BatchNetwork]:
-        design = Design(
+        design = NetworkDesign(
             network=self.network,
             shape=kit.observer.shape,
             rows=self.batch_size,

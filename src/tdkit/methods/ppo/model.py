@@ -15,7 +15,7 @@ from tdkit.envs.problem import Problem
 from tdkit.methods.ppo.action_spaces import actions_of
 from tdkit.methods.ppo.advantages import ValueScale
 from tdkit.neural.minibatch.activations import Tanh
-from tdkit.neural.minibatch.choice import CNN, Design, Head, uses_torch, working_with
+from tdkit.neural.minibatch.choice import CNN, Head, NetworkDesign, uses_torch, working_with
 from tdkit.neural.minibatch.inputs import observer
 from tdkit.neural.minibatch.network import BatchNetwork
 
@@ -34,7 +34,7 @@ class PPOModel:
         self.observer = observer(problem, options["features"], convolved=self.network == CNN)
         batch = max(min(options["batch_size"], options["rollout_steps"]), _FEWEST_ROWS)
         rows = self.observer.most_rows(batch if uses_torch(self.network) else _PIECE)
-        design = Design(
+        design = NetworkDesign(
             network=self.network,
             shape=self.observer.shape,
             rows=rows,

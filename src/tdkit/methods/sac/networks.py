@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tdkit.neural.minibatch.choice import CNN, Design, Head
+from tdkit.neural.minibatch.choice import CNN, Head, NetworkDesign
 from tdkit.neural.minibatch.network import BatchNetwork
 from tdkit.neural.minibatch.replay import HEAD_GAIN
 from tdkit.neural.network import modules_in
@@ -22,7 +22,7 @@ def actor_and_critics(
     """For states whose inputs have this shape, and actions of this length."""
     network, random = options["network"], np.random.default_rng(options["seed"])
     modules = modules_in(network)
-    design = Design(
+    design = NetworkDesign(
         network=modules[0] if modules else network,
         shape=shape,
         rows=options["batch_size"],

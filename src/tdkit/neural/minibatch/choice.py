@@ -72,7 +72,7 @@ class Head(NamedTuple):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Design:
+class NetworkDesign:
     """How to make a method's networks."""
 
     network: Any

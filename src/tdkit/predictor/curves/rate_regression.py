@@ -206,7 +206,7 @@ class _Quadratic:
 
     def solve(self, penalties: Floats) -> tuple[Floats, Floats]:
         """The best weights under these penalties, and the inverse of the penalised Hessian."""
-        inverse = linalg.inv(self.hessian + np.diag(penalties), assume_a="pos", check_finite=False)
+        inverse = linalg.inv(self.hessian + np.diag(penalties), check_finite=False)
         return inverse @ (self.gradients.sum(axis=0) + self.hessian @ self.weights), inverse
 
     def first_penalties(self, size: float) -> Floats:

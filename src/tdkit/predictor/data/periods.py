@@ -20,6 +20,7 @@ MEMORY = 4
 """The periods over which a transaction's weight in the recent rate halves."""
 MOST_PERIODS = 2_000_000
 """Rows that are made for a fit. Beyond this, it takes a sample of the sequences."""
+_MONTH = np.timedelta64(1, "M")
 
 
 def watched_until(transactions: Sequences) -> Floats:
@@ -152,9 +153,9 @@ class _Periods:
         if not self.months:
             return np.asarray(until - back * self.length)
         last_month = _month_of(until)
-        gone, left = until - _start_of(last_month), _start_of(last_month + 1) - until
-        month = last_month - back * self.months
-        start, stop = _start_of(month), _start_of(month + 1)
+        gone, left = until - _start_of(last_month), _start_of(last_month + _MONTH) - until
+        month = last_month - back * self.months * _MONTH
+        start, stop = _start_of(month), _start_of(month + _MONTH)
         # An `until` on the last day of its month stands for the last day of each.
         return np.where(left <= SECONDS["days"], stop - left, np.minimum(start + gone, stop))
 
