@@ -130,6 +130,8 @@ def _members(definition: Any) -> Iterator[tuple[str, Any]]:
 
 def _definitions(value: Any) -> Iterator[Any]:
     """The classes and functions behind a value, looking through decorators and properties."""
+    if inspect.ismodule(value):  # asking a lazy one for any attribute would import it, or fail
+        return
     for each in (value, *(getattr(value, name, None) for name in ("__wrapped__", "fget", "func"))):
         if inspect.isfunction(each) or inspect.isclass(each):
             yield each
