@@ -52,7 +52,7 @@ def cell(cls, name):
     try:
         agents = [cls(PROBLEMS[name], seed=seed) for seed in SEEDS]
     except ValueError:
-        return "refused", None
+        return "no", None
     for agent in agents:
         agent.learn(steps=budget(agent), progress=False)
     median = np.median([greedy_return(agent) for agent in agents])

@@ -172,3 +172,9 @@ def test_images_are_convolved_kept_as_bytes_and_resumed(tmp_path):
         learner.step(1.0, env.picture(1))
     assert_array_equal(loaded.weights, agent.weights)
     assert td.evaluate(agent, 2).steps == 2
+
+
+def test_a_table_of_states_is_explored_for_longer_the_larger_it_is():
+    small, large = (td.DQN(td.Spaces(states, 2)).options["epsilon"] for states in (4, 500))
+    assert (small.steps, large.steps, large.end) == (5000, 50_000, 0.1)
+    assert td.DQN(td.Spaces(500, 2), epsilon=0.3).options["epsilon"] == 0.3

@@ -20,11 +20,14 @@ from tdkit.learners.replay_kit import DeepReplay, ReplayKit
 from tdkit.methods.dqn.exploring import Persistent
 from tdkit.methods.dqn.rule import DeepQ, NetworkValues, SquaredErrors
 from tdkit.neural.minibatch.choice import Head, NetworkDesign, settled_network, working_with
+from tdkit.neural.minibatch.inputs import one_hot_states
 from tdkit.neural.minibatch.network import BatchNetwork
 from tdkit.neural.minibatch.replay import HEAD_GAIN, Lens
 from tdkit.schedules import Linear
 
 _HOLD = 100  # with the default epsilon, whose last value is then too small for any repeats
+_EXPLORING_STEPS = 5000
+_STEPS_A_STATE = 100  # of exploring, where each state must be learned apart
 
 
 class DQN(DeepReplay, Control):
@@ -39,6 +42,8 @@ class DQN(DeepReplay, Control):
       count the cost of exploring.
     - A random action is repeated k times or more with chance 1 / k, up to `hold` × ε. That finds goals which
       need a long push, such as MountainCar's.
+    - With one-hot states, what is learned in one says nothing of another. So by default ε falls only to 0.1,
+      over 100 steps a state if that is more than 5,000, and no action is repeated.
     - `alpha="auto"` is 0.001 / (1 + updates / 100,000).
     - A log's rows may come in any order, and each row of `replay` brings one update, as a step does. The TD
       errors that are given back are each step's own, before it is learned from.
@@ -52,7 +57,7 @@ class DQN(DeepReplay, Control):
 
     unremarkable: ClassVar[dict[str, Any]] = {"hold": _HOLD}
 
-    epsilon: Any = Linear(1.0, 0.01, steps=5000)
+    epsilon: Any = Linear(1.0, 0.01, steps=_EXPLORING_STEPS)
     hold: int | None = option(
         default=None,
         help="A random action lasts up to hold × epsilon steps. By default 100, or 1 if epsilon is given.",
@@ -133,8 +138,13 @@ class DQN(DeepReplay, Control):
             raise ValueError(
                 "hold repeats the random actions of epsilon: it does not combine with temperature"
             )
+        is_default = "epsilon" not in given and self.temperature is None
+        states = one_hot_states(self.problem, self.features)
+        if is_default and states:
+            steps = max(_EXPLORING_STEPS, _STEPS_A_STATE * states)
+            self._options["epsilon"] = Linear(1.0, 0.1, steps=steps)
         if self.hold is None:
-            self._options["hold"] = 1 if "epsilon" in given or self.temperature is not None else _HOLD
+            self._options["hold"] = _HOLD if is_default and not states else 1
         self._options["network"] = settled_network(self._options, given, self.problem.observations.space)
 
     def _make_policy(self, kit: Kit) -> Exploring:

@@ -201,15 +201,21 @@ def observer(problem: Problem, features: Any, convolved: bool = False) -> Observ
     return Observer(reader, RealInputs(encoder=encoder, mean=mean, squares=squares, binary=binary), shape)
 
 
+def one_hot_states(problem: Problem, features: Any) -> int:
+    """How many states there are if each is an input of its own, and otherwise 0."""
+    states, space = problem.observations, problem.observations.space
+    if features is not None or not isinstance(states, Finite) or isinstance(space, spaces.Box):
+        return 0
+    return states.size if isinstance(space, spaces.Discrete) or states.size <= MOST_CATEGORIES else 0
+
+
 def _encoding(problem: Problem, features: Any) -> Encoding:
     """A state of a small finite space is one-hot. Any other observation is read coordinate by coordinate."""
     states, space = problem.observations, problem.observations.space
-    if features is not None or not isinstance(states, Finite | Vector) or isinstance(space, spaces.Discrete):
+    if features is not None or not isinstance(states, Finite | Vector) or one_hot_states(problem, features):
         return streaming.encoding(features, problem)
     if isinstance(states, Vector) and isinstance(space, spaces.Box) and space.dtype == np.uint8:
         return Encoding(ByteReader(states), Bytes(states.size))
-    if isinstance(states, Finite) and states.size <= MOST_CATEGORIES and not isinstance(space, spaces.Box):
-        return streaming.encoding(None, problem)
     counts = np.array(_categories(space), np.int64)
     if not counts.any():
         return Features().on_vectors(problem, Unchanged(len(counts)))
