@@ -9,6 +9,7 @@ import subprocess
 import sys
 from functools import partial
 from pathlib import Path
+from unittest import mock
 
 import gymnasium
 import inventory
@@ -22,6 +23,7 @@ from tdkit.core.compiler.parts import Layout, describe
 from tdkit.envs.problem import Problem
 from tdkit.neural.minibatch.choice import Head, NetworkDesign
 from tdkit.neural.minibatch.inputs import observer
+from tdkit.planning import value_iteration
 
 F, S = td.features, td.schedules
 LAKE, CAR, POLE, WALK = "FrozenLake-v1", "MountainCar-v0", "CartPole-v1", "tdkit/RandomWalk-v0"
@@ -94,6 +96,11 @@ def masked_ppo():
     return agent.v.astype(np.float32)
 
 
+def solved_as_if_large():
+    with mock.patch.object(value_iteration, "_STREAMED", 0):
+        return td.solve(LAKE, method="modified_policy_iteration").v
+
+
 def dqn():
     return learned(td.DQN, POLE, network=(3,), batch_size=5, buffer=50, warmup=115).astype(np.float32)
 
@@ -148,6 +155,7 @@ RUNS = [
     ppo,
     masked_ppo,
     lambda: td.solve(LAKE, method="value_iteration").v,
+    solved_as_if_large,
     lambda: td.sweep(td.TD, WALK, seeds=2, episodes=3, workers=1, seed=0).scores,
 ]
 

@@ -122,9 +122,9 @@ def test_a_larger_return_changes_the_unit_and_keeps_the_values():
 
 def test_a_random_action_is_held_only_by_default_and_within_masks():
     def repeats(**options):
-        agent = td.DQN(td.Spaces(1, 5), seed=0, network=(), warmup=10**6, **options)
+        agent = td.DQN(td.Spaces(Box(0, 1, (1,)), 5), seed=0, network=(), warmup=10**6, **options)
         masks = np.random.default_rng(0).random((300, 5)) < 0.95
-        actions = [agent.start(0), *(agent.step(0.0, 0, mask=mask) for mask in masks)]
+        actions = [agent.start([0.0]), *(agent.step(0.0, [0.0], mask=mask) for mask in masks)]
         assert masks[range(300), actions[1:]].all()
         return np.mean(np.diff(actions) == 0)
 
