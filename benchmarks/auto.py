@@ -1,6 +1,6 @@
 """Does `td.auto(env).learn()` solve each problem, and how long does it take once compiled?
 
-python benchmarks/auto.py [ENV ...] [--seeds 10] [--first 100]
+python benchmarks/auto.py [ENV ...] [--seeds 10] [--first 400]
 
 The policy that is kept is judged exactly where the model is known, and otherwise on 200 fresh episodes.
 """
@@ -37,7 +37,7 @@ def main():
     parser = argparse.ArgumentParser()
     parser.add_argument("envs", nargs="*", default=list(TARGETS))
     parser.add_argument("--seeds", type=int, default=10)
-    parser.add_argument("--first", type=int, default=100)
+    parser.add_argument("--first", type=int, default=400)
     given = parser.parse_args()
     print("| Problem | Method | Target | Seeds that reach it | Median return | Steps | Time | Longest |")
     print("|---" * 8 + "|")

@@ -272,11 +272,21 @@ class Scripted:
         (lambda t: float(t > 10_000), None, 30_000, 37_000, "settled"),
         (lambda t: 1 + 9 * (t > 5000) if t else 0, 10, 15_000, 19_000, "settled"),
         (jittery(), None, 1000, 1100, "settled"),
+        (lambda t: 100 + t / 1000 if t else 0, 90, 1000, 1100, "settled"),
         (lambda t: 0.0, None, 50_000, 50_000, "never rose"),
         (lambda t: t, None, 50_000, 50_000, "still rising"),
         (lambda t: min(t, 100), 200, 50_000, 50_000, "threshold of 200"),
     ],
-    ids=["quick", "a long flat start", "a plateau below the threshold", "jitter", "flat", "rising", "short"],
+    ids=[
+        "quick",
+        "a long flat start",
+        "a plateau below the threshold",
+        "jitter",
+        "a creep above the threshold",
+        "flat",
+        "rising",
+        "short",
+    ],
 )
 def test_when_a_run_with_no_budget_stops(curve, threshold, least, most, reason):
     steps, said = Scripted(curve, threshold).run()

@@ -2,7 +2,7 @@
 
 The greedy return is measured each time the steps have grown by a tenth. A measurement is a *gain* if it beats
 the last gain by more than its standard error, by more than recent measurements have jumped about, and by a
-hundredth of all that has been gained. The run stops
+hundredth of all that has been gained, or a tenth once a registered threshold is passed. The run stops
 
 - at once, if the model is known and the return is the best possible;
 - when it has settled: it has gained, it has gone on for three times as many steps as its last gain took and
@@ -30,9 +30,8 @@ PATIENCE = 3
 _GROWTH = 0.1
 _FIRST_CHECK = 0.02  # of `usual_steps`; no two checks are closer
 _LEAST_GAIN = 0.01
-_RECENT = (
-    8  # measurements. A policy that has stopped improving still jitters, and now and then sets a record.
-)
+_LEAST_GAIN_ONCE_SOLVED = 0.1  # past a registered threshold, a slow creep is not worth tripling the run for
+_RECENT = 8  # measurements. A policy that has stopped improving still jitters, and may set a record.
 _OPTIMAL = 1e-9  # the share of the best possible return that rounding can lose
 _DECIDING = 0.1  # the share of the run's steps that each finalist may play for
 
@@ -99,7 +98,9 @@ class Settling:
             self._best, self._checkpoint = mean, Checkpoint.of(self._agent)
         jumps = [abs(later - earlier) for earlier, later in pairwise(self._means[-_RECENT:])]
         noise = max(score.standard_error, median(jumps or [0.0]))
-        if mean - self._last_gain > max(noise, _LEAST_GAIN * (mean - self._start)):
+        solved = self._threshold is not None and self._last_gain >= self._threshold
+        share = _LEAST_GAIN_ONCE_SOLVED if solved else _LEAST_GAIN
+        if mean - self._last_gain > max(noise, share * (mean - self._start)):
             self._last_gain, self._gained_at = mean, steps
         self._means.append(mean)
 
